@@ -30,8 +30,8 @@ typedef struct {
     PyObject *dict;      /* programs give allocations attributes; NULL until one does */
 } Allocation;
 
-/* Allocates from the context's built-in pool. Drops the GIL unless an idle block fits. A size of 0
- * gives an allocation whose address is 0. */
+/* Allocates from the context's built-in pool. May drop the GIL. A size of 0 gives an allocation
+ * whose address is 0. */
 Allocation *pool_allocate_builtin(Context *context, size_t size);
 
 /* Whether to make a call again that may have run out of memory. It frees idle blocks before the

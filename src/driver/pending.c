@@ -193,13 +193,17 @@ pending_note_interruption(Context *context)
 }
 
 /* Freeing memory waits for the device. After Ctrl-C that would hang the very unwinding of the
- * KeyboardInterrupt, so releases are put off until the interrupted work has ended. */
+ * KeyboardInterrupt, so releases are put off until the interrupted work has ended. Those already
+ * put off are left to the next collection, since the caller may not expect other code to run. */
 bool
 pending_defer(Resource *resource)
 {
     Context *context = resource->context;
     if (context == NULL || context->interrupted == NULL || resource->released ||
         resource->kind == &pending_kind || Py_IsFinalizing()) {
+        return false;
+    }
+    if (context->captures == 0 && is_done(context->interrupted)) {
         return false;
     }
     SavedError saved = error_save();

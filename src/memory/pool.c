@@ -296,8 +296,12 @@ pool_allocate(Pool *self, size_t size)
     if (resource_check(&self->resource) < 0) {
         return NULL;
     }
-    Graph *graph = self->resource.context->captures > 0 ? graph_capturing() : NULL;
+    Context *context = self->resource.context;
+    Graph *graph = context->captures > 0 ? graph_capturing() : NULL;
     resource_pin(&self->resource); /* another thread may detach the context meanwhile */
+    if (context->interrupted != NULL && context->captures == 0) {
+        pending_collect(); /* the blocks whose frees Ctrl-C put off may be due */
+    }
     Allocation *allocation =
         graph == NULL ? new_allocation(self, size) : new_temporary(self, size, graph);
     resource_unpin(&self->resource);

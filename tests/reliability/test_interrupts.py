@@ -104,3 +104,25 @@ assert alive() is None
 """
     result = run_program(ENDLESS + code)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_frees_resume_once_the_interrupted_kernel_has_ended(run_program):
+    code = """
+import weakref
+
+def eventually(happens):  # a wait of culet's own would resume the frees by itself
+    return any(happens() or time.sleep(0.01) for _ in range(1000))
+
+pool = driver.DeviceMemoryPool()
+dropped, spares = pool.allocate(8), [driver.Event() for _ in range(1000)]
+assert interrupted(driver.Context.synchronize)
+del dropped
+pool.allocate(0)
+assert pool.active_blocks == 1
+flag[0] = 1
+assert eventually(lambda: weakref.ref(spares.pop())() is None)
+pool.allocate(0)
+assert pool.active_blocks == 0
+"""
+    result = run_program(ENDLESS + code)
+    assert (result.returncode, result.stderr) == (0, "")
