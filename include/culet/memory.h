@@ -141,6 +141,7 @@ typedef struct {
     size_t size;
     PyObject *owner;  /* keeps `data` alive and in place */
     Resource *memory; /* borrowed; culet's allocation or registration behind it, or NULL */
+    PyObject *lease;  /* keeps a pool from lending `data` again, even if it is freed; or NULL */
 } HostBuffer;
 
 /* Takes any contiguous buffer. Refuses Python objects, memory that was freed by hand, and, if it

@@ -41,6 +41,7 @@ host_dealloc(HostMemory *self)
     }
     resource_finish(&self->resource);
     Py_XDECREF(self->base);
+    Py_XDECREF(self->lease);
     object_free(self);
 }
 
@@ -182,9 +183,9 @@ aligned_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 static PyObject *
 lent_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
-    PyObject *block;
+    PyObject *block, *lease;
     HostBuffer buffer;
-    if (!PyArg_ParseTuple(args, "O:LentHostMemory", &block) ||
+    if (!PyArg_ParseTuple(args, "OO:LentHostMemory", &block, &lease) ||
         host_buffer_acquire(block, true, "a pool of host memory", &buffer) < 0) {
         return NULL;
     }
@@ -193,6 +194,7 @@ lent_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
         self->data = buffer.data;
         self->size = buffer.size;
         self->base = Py_NewRef(buffer.owner);
+        self->lease = Py_NewRef(lease);
         self->resource.kind = &lent_kind;
     }
     host_buffer_release(&buffer);
@@ -287,6 +289,17 @@ managed_attach(HostMemory *self, PyObject *args, PyObject *kwargs)
     return none_or_error(status);
 }
 
+static PyObject *
+lent_free(HostMemory *self, PyObject *Py_UNUSED(unused))
+{
+    PyObject *result = resource_close_method((PyObject *)self, NULL);
+    if (result != NULL) {
+        Py_CLEAR(self->lease);
+        pending_collect(); /* a copy that has run may still hold the lease */
+    }
+    return result;
+}
+
 #define FREE_METHOD \
     { \
         "free", resource_close_method, METH_NOARGS, \
@@ -306,7 +319,14 @@ static PyMethodDef pagelocked_methods[] = {
     {NULL},
 };
 
-static PyMethodDef free_only[] = {FREE_METHOD, {NULL}};
+static PyMethodDef aligned_methods[] = {FREE_METHOD, {NULL}};
+
+static PyMethodDef lent_methods[] = {
+    {"free", AS_METHOD(lent_free), METH_NOARGS,
+     "free($self, /)\n--\n\n"
+     "Give the block back, as soon as no queued copy or graph uses it. Copies refuse its array."},
+    {NULL},
+};
 
 static PyMethodDef registered_methods[] = {
     {"unregister", resource_close_method, METH_NOARGS,
@@ -350,15 +370,15 @@ static PyType_Slot aligned_slots[] = {
      "AlignedHostAllocation(size, alignment)\n--\n\nPageable memory at an aligned address."},
     {Py_tp_new, aligned_new},
     {Py_tp_dealloc, host_dealloc},
-    {Py_tp_methods, free_only},
+    {Py_tp_methods, aligned_methods},
     {0, NULL},
 };
 
 static PyType_Slot lent_slots[] = {
-    {Py_tp_doc, "LentHostMemory(block, /)\n--\n\nThe base of driver.PooledHostAllocation."},
+    {Py_tp_doc, "LentHostMemory(block, lease, /)\n--\n\nThe base of driver.PooledHostAllocation."},
     {Py_tp_new, lent_new},
     {Py_tp_dealloc, host_dealloc},
-    {Py_tp_methods, free_only},
+    {Py_tp_methods, lent_methods},
     {0, NULL},
 };
 

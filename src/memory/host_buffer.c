@@ -76,7 +76,9 @@ host_buffer_acquire(PyObject *object, bool writable, const char *operation, Host
     if (status < 0) {
         return -1;
     }
-    Resource *memory = (Resource *)host_memory_behind(buffer->owner);
+    HostMemory *behind = host_memory_behind(buffer->owner);
+    Resource *memory = (Resource *)behind;
+    buffer->lease = behind == NULL ? NULL : Py_XNewRef(behind->lease);
     if (memory != NULL && memory->kind->host_visible && memory->closed && !memory->detached) {
         resource_raise_closed(memory);
         host_buffer_release(buffer);
@@ -90,6 +92,7 @@ void
 host_buffer_release(HostBuffer *buffer)
 {
     Py_CLEAR(buffer->owner);
+    Py_CLEAR(buffer->lease);
 }
 
 int
@@ -99,7 +102,7 @@ host_buffer_keep(const HostBuffer *buffer, Stream *stream)
         stream_use(stream, buffer->memory) < 0) {
         return -1;
     }
-    return stream_keep(stream, buffer->owner);
+    return stream_keep(stream, buffer->lease != NULL ? buffer->lease : buffer->owner);
 }
 
 int

@@ -49,7 +49,8 @@ typedef struct {
     void *data;
     size_t size;
     unsigned flags;
-    PyObject *base; /* what owns `data`, if the driver does not */
+    PyObject *base;  /* what owns `data`, if the driver does not */
+    PyObject *lease; /* of a lent block, until it is freed: its death returns the block */
 } HostMemory;
 
 HostMemory *pagelocked_new(Context *context, size_t size, unsigned flags);

@@ -94,7 +94,7 @@ download_small(Transfer transfer, const HostBuffer *host, CUdeviceptr source)
     if (bounce == NULL) {
         return -1;
     }
-    HostBuffer between = {bounce->data, host->size, (PyObject *)bounce, NULL};
+    HostBuffer between = {.data = bounce->data, .size = host->size, .owner = (PyObject *)bounce};
     transfer.blocking = true;
     if (CUDA_CALL(cuMemcpyDtoHAsync(between.data, source, host->size, transfer.stream->handle)) <
             0 ||

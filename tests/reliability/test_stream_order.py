@@ -137,6 +137,23 @@ def test_a_pooled_page_locked_source_is_not_handed_on_before_its_copy(gate, by_h
     assert (driver.from_device(memory, 8, np.uint8) == 7).all()
 
 
+def test_a_page_locked_block_freed_by_hand_waits_for_another_contexts_copy(context, gate):
+    pool, memory = tools.PageLockedMemoryPool(), driver.mem_alloc(8)
+    source = pool.allocate(8, np.uint8)
+    source[:] = 7
+    other = context.get_device().make_context()
+    other.pop()
+    pool.allocate(8, np.uint8)
+    with held_back(gate) as stream:
+        driver.memcpy_htod_async(memory, source, stream)
+        source.base.free()
+        with other:
+            pool.allocate(8, np.uint8).fill(0)
+    assert (driver.from_device(memory, 8, np.uint8) == 7).all()
+    assert (pool.active_blocks, pool.held_blocks) == (0, 2)
+    other.detach()
+
+
 def test_a_busy_stream_does_not_keep_another_streams_buffers(gate):
     memory, pinned = driver.mem_alloc(16), driver.pagelocked_zeros(16, np.uint8)
     busy, idle = driver.Stream(NON_BLOCKING), driver.Stream(NON_BLOCKING)

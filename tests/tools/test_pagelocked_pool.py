@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import culet
 from culet import driver, tools
 
 pytestmark = pytest.mark.usefixtures("context")
@@ -44,6 +45,20 @@ def test_a_block_is_not_reused_under_a_queued_copy(pool):
     assert pool.held_blocks == 0
     stream.synchronize()
     assert pool.held_blocks == 1
+
+
+def test_a_block_freed_by_hand_stays_with_the_graph_that_uses_it(pool):
+    memory, target = driver.to_device(bytes(8)), pool.allocate(8, np.uint8)
+    with culet.capture() as graph:
+        driver.memcpy_dtoh_async(target, memory)
+    target.base.free()
+    heir = pool.allocate(8, np.uint8)
+    heir.fill(1)
+    graph.launch()
+    driver.Context.synchronize()
+    assert heir.all()
+    del graph
+    assert (pool.active_blocks, pool.held_blocks) == (1, 1)
 
 
 def test_an_array_freed_by_hand_still_points_to_memory(pool):

@@ -28,35 +28,32 @@ class PageLockedAllocator:
         return driver.pagelocked_empty(size, np.uint8, mem_flags=self.flags)
 
 
+class _Lease:
+    """A block in use. Its allocation holds this until it is freed, and so do copies and graphs."""
+
+    def __init__(self, pool: PageLockedMemoryPool, block: NDArray[np.uint8], size: int) -> None:
+        self._pool, self._block = pool, block
+        pool._active[id(self)] = (size, block.size)
+
+    def __del__(self) -> None:
+        self._pool._active.pop(id(self), None)
+        if self._pool._holding:
+            self._pool._held[self._block.size].append(self._block)
+
+
 class PooledHostAllocation(_driver.LentHostMemory):
     """The `.base` of an array from a PageLockedMemoryPool. Dropping it returns the block."""
 
-    _pool: PageLockedMemoryPool
-    _block: NDArray[np.uint8]  # kept even after free(), so that the array never dangles
     _size: int
 
     def __new__(cls, pool: PageLockedMemoryPool, size: int) -> Self:
         block = pool._take(pool.alloc_size(pool.bin_number(max(size, 1))))
-        self = super().__new__(cls, block)
-        self._pool, self._block, self._size = pool, block, size
-        pool._active[id(self)] = (size, block.size)
+        self = super().__new__(cls, block, _Lease(pool, block, size))
+        self._size = size
         return self
 
     def __len__(self) -> int:
         return self._size
-
-    def _give_back(self, *, by_hand: bool) -> None:
-        active = self._pool._active.pop(id(self), None) is not None
-        if active and self._pool._holding:
-            self._pool._held[self._block.size].append((self._block, by_hand))
-
-    def free(self) -> None:
-        """Give the block back now. Copies refuse its array from then on."""
-        super().free()
-        self._give_back(by_hand=True)
-
-    def __del__(self) -> None:
-        self._give_back(by_hand=False)
 
 
 class PageLockedMemoryPool:
@@ -68,7 +65,7 @@ class PageLockedMemoryPool:
     def __init__(self, allocator: Callable[[int], NDArray[np.uint8]] | None = None) -> None:
         # Destructors change these from any thread, so each change is one atomic operation.
         self._allocator = allocator or PageLockedAllocator()
-        self._held: dict[int, list[tuple[NDArray[np.uint8], bool]]] = collections.defaultdict(list)
+        self._held: dict[int, list[NDArray[np.uint8]]] = collections.defaultdict(list)
         self._active: dict[int, tuple[int, int]] = {}  # the size asked for, and that of the block
         self._holding = True
         self._process = os.getpid()
@@ -77,16 +74,9 @@ class PageLockedMemoryPool:
         if os.getpid() != self._process:  # a forked child does not inherit page-locked memory
             self.free_held()
         try:
-            block, freed_by_hand = self._held[size].pop()
+            return self._held[size].pop()
         except IndexError:
             return self._new_block(size)
-        if freed_by_hand:  # a queued copy keeps its array alive, but cannot stop free()
-            try:
-                driver.Context.synchronize()
-            except driver.LogicError:  # as in a capture, where nothing may wait
-                self._held[size].append((block, freed_by_hand))
-                return self._new_block(size)
-        return block
 
     def _new_block(self, size: int) -> NDArray[np.uint8]:
         try:
