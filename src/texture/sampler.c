@@ -6,7 +6,6 @@ typedef struct {
     Resource resource;
     unsigned long long handle; /* an object's; for a reference, the offset of its binding */
     DevicePointer source;
-    Context *context; /* borrowed; the resource's own field is cleared before its release */
 } Sampler;
 
 /* What is to be read and how. A reference is also named, in its module. */
@@ -23,7 +22,7 @@ typedef struct {
 static void
 wait_for_readers(const Resource *resource)
 {
-    Context *context = ((const Sampler *)resource)->context;
+    Context *context = resource->context;
     if (context->captures == 0 || context->closed) {
         (void)context_synchronize(context); /* a fault is left for the next wait */
     } else if (context_wait(context) < 0) {
@@ -60,10 +59,21 @@ release_binding(Resource *self)
     return drop_source(self, CUDA_SUCCESS);
 }
 
+/* There is no tp_clear: a cycle passes through an attribute of the source, which breaks it. */
+static int
+sampler_traverse(Sampler *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->source.owner);
+    Py_VISIT(self->source.keep);
+    return 0;
+}
+
 /* Only Python subclasses wait in their release, and those have been through the finalizer. */
 static void
 sampler_dealloc(Sampler *self)
 {
+    PyObject_GC_UnTrack(self);
     resource_finish(&self->resource);
     drop_source(&self->resource, CUDA_SUCCESS);
     object_free(self);
@@ -249,7 +259,6 @@ sampler_open(Sampler *self, const SamplerKind *kind, Module *module, Request *re
     }
     int status = kind->create(self, request);
     if (status == 0) {
-        self->context = context;
         resource_open(&self->resource, context, &kind->kind);
     }
     return context_leave(status);
@@ -301,6 +310,7 @@ static PyType_Slot slots[] = {
      "The layout is None for a CUDA array, or else (format, channels, row bytes, rows, pitch)\n"
      "with 0 rows for one dimension. Sampling is (address modes, filter, flags, border's bits)."},
     {Py_tp_new, sampler_new},
+    {Py_tp_traverse, sampler_traverse},
     {Py_tp_dealloc, sampler_dealloc},
     {Py_tp_methods, methods},
     {Py_nb_index, sampler_index},
@@ -310,7 +320,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "culet._driver.Sampler",
     .basicsize = sizeof(Sampler),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 

@@ -10,6 +10,7 @@ import pytest
 
 import culet
 from culet import driver, gpuarray
+from culet.texture import Texture
 
 from . import scenario
 
@@ -72,6 +73,11 @@ def through_a_pool():
     return pool
 
 
+def through_a_texture(memory):
+    memory.texture = Texture(memory, copy=False)
+    return memory
+
+
 def holding_itself(thing):
     thing.itself = thing
     return thing
@@ -84,6 +90,8 @@ CYCLES = {
     "kernel": lambda: holding_itself(scenario.kernel("advance")),
     "array": through_an_array,
     "pool": through_a_pool,
+    "texture of an array": lambda: through_a_texture(gpuarray.empty(8, np.float32)),
+    "texture of a CUDA array": lambda: through_a_texture(Texture(scenario.HOST).array),
 }
 
 
