@@ -324,8 +324,8 @@ pool_open(Pool *self, Context *context)
     resource_open(&self->resource, context, &pool_kind);
 }
 
-PyObject *
-pool_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kwargs))
+Pool *
+pool_new(PyTypeObject *type)
 {
     Pool *self = (Pool *)type->tp_alloc(type, 0);
     if (self != NULL) {
@@ -334,7 +334,7 @@ pool_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kwar
         self->next = all_pools;
         all_pools = self;
     }
-    return (PyObject *)self;
+    return self;
 }
 
 void
@@ -359,7 +359,7 @@ builtin_pool(Context *context)
         return NULL;
     }
     if (context->pool == NULL) {
-        Pool *self = (Pool *)pool_new(memory_state->pool_type, NULL, NULL);
+        Pool *self = pool_new(memory_state->pool_type);
         if (self == NULL) {
             return NULL;
         }

@@ -33,7 +33,7 @@ extern bool builtin_pools_hold;
 size_t bin_size(size_t bin);
 size_t bin_number(size_t size);
 
-PyObject *pool_new(PyTypeObject *type, PyObject *args, PyObject *kwargs);
+Pool *pool_new(PyTypeObject *type);
 void pool_dealloc(Pool *self);
 void pool_open(Pool *self, Context *context);
 

@@ -1,6 +1,20 @@
 /* DeviceMemoryPool and PooledDeviceAllocation: the pool as Python sees it. */
 #include "pool.h"
 
+/* As with `object`, arguments are left to the __init__ of a subclass, if there is one. */
+static PyObject *
+pool_type_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    bool has_arguments =
+        PyTuple_GET_SIZE(args) > 0 || (kwargs != NULL && PyDict_GET_SIZE(kwargs) > 0);
+    if (has_arguments && type->tp_init == PyBaseObject_Type.tp_init) {
+        return PyErr_Format(PyExc_TypeError,
+                            "%s() takes no arguments; to cap it, set its max_held_bytes afterwards",
+                            type->tp_name);
+    }
+    return (PyObject *)pool_new(type);
+}
+
 static PyObject *
 allocate(Pool *self, PyObject *args, PyObject *kwargs)
 {
@@ -130,7 +144,7 @@ static PyGetSetDef pool_properties[] = {
 
 static PyType_Slot pool_slots[] = {
     {Py_tp_doc, "DeviceMemoryPool()\n--\n\nKeeps freed device memory for quick reuse."},
-    {Py_tp_new, pool_new},
+    {Py_tp_new, pool_type_new},
     {Py_tp_dealloc, pool_dealloc},
     {Py_tp_methods, pool_methods},
     {Py_tp_members, pool_members},

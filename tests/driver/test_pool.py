@@ -115,3 +115,16 @@ def test_reuse_on_one_stream_does_not_wait(pool, kernels, gate):
     for value in range(3):
         kernels.fill(pool.allocate(256), value, 64, block=64, stream=stream)
     assert not stream.is_done()
+
+
+def test_a_pool_takes_only_the_arguments_of_a_subclass():
+    class Named(driver.DeviceMemoryPool):
+        def __init__(self, name):
+            super().__init__()
+            self.name = name
+
+    assert Named("first").name == Named(name="first").name == "first"
+    with pytest.raises(TypeError, match="takes no arguments"):
+        driver.DeviceMemoryPool(1)
+    with pytest.raises(TypeError, match=r"takes no arguments.*max_held_bytes"):
+        driver.DeviceMemoryPool(max_held_bytes=5)

@@ -2,16 +2,13 @@
 
 import sys
 import traceback
-from typing import Self, SupportsIndex, TextIO
+from typing import SupportsIndex, TextIO
 
 from culet import driver
 
 
 class DebugMemoryPool(driver.DeviceMemoryPool):
     """A DeviceMemoryPool that logs who asks for what and, if `interactive`, waits for Enter."""
-
-    def __new__(cls, interactive: bool = True, logfile: TextIO | None = None) -> Self:
-        return super().__new__(cls)
 
     def __init__(self, interactive: bool = True, logfile: TextIO | None = None) -> None:
         self.interactive = interactive
