@@ -173,6 +173,22 @@ int copy_on_device(Transfer transfer, const DevicePointer *target, const DeviceP
 int fill_on_device(Transfer transfer, const DevicePointer *target, uint32_t value, size_t width,
                    size_t count);
 
+/* The bytes from the start of the first of `rows` rows to the end of the last, or SIZE_MAX if that
+ * overflows. */
+static inline size_t
+pitched_span(size_t rows, size_t pitch, size_t width)
+{
+    size_t span;
+    if (rows == 0) {
+        return 0;
+    }
+    if (pitch != 0 && rows - 1 > SIZE_MAX / pitch) {
+        return SIZE_MAX;
+    }
+    span = (rows - 1) * pitch;
+    return width > SIZE_MAX - span ? SIZE_MAX : span + width;
+}
+
 /* ---- Echoes: small results that a kernel also writes to the host ---- */
 
 #define ECHO_BYTES 16

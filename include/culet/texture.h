@@ -35,20 +35,4 @@ size_t texel_size(CUarray_format format, unsigned channels);
 /* As pointer_acquire, for a CUDA array: it has an owner but no address. */
 int cuda_array_acquire(PyObject *object, DevicePointer *pointer);
 
-/* The bytes from the start of the first of `rows` rows to the end of the last, or SIZE_MAX if that
- * overflows. */
-static inline size_t
-pitched_span(size_t rows, size_t pitch, size_t width)
-{
-    size_t span;
-    if (rows == 0) {
-        return 0;
-    }
-    if (pitch != 0 && rows - 1 > SIZE_MAX / pitch) {
-        return SIZE_MAX;
-    }
-    span = (rows - 1) * pitch;
-    return width > SIZE_MAX - span ? SIZE_MAX : span + width;
-}
-
 #endif

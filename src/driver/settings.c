@@ -150,15 +150,14 @@ stop_profiler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
     return none_or_error(CALL_IN_CURRENT(cuProfilerStop()));
 }
 
-#define QUERY(name, doc) \
+#define METHOD(name, flags, doc) \
     { \
-#name, name, METH_NOARGS | METH_CLASS, #name "($type, /)\n--\n\n" doc \
+        .ml_name = #name, .ml_meth = AS_METHOD(name), .ml_flags = (flags) | METH_CLASS, \
+        .ml_doc = #name doc \
     }
+#define QUERY(name, doc) METHOD(name, METH_NOARGS, "($type, /)\n--\n\n" doc)
 #define COMMAND(name, parameters, doc) \
-    { \
-#name, AS_METHOD(name), METH_ARGS_KEYWORDS | METH_CLASS, \
-            #name "($type, /, " parameters ")\n--\n\n" doc \
-    }
+    METHOD(name, METH_ARGS_KEYWORDS, "($type, /, " parameters ")\n--\n\n" doc)
 
 static PyMethodDef settings_methods[] = {
     QUERY(synchronize, "Wait for all work in the current context."),
@@ -177,7 +176,9 @@ static PyMethodDef settings_methods[] = {
     {NULL},
 };
 
-static PyMethodDef profiler_functions[] = {
+static PyMethodDef settings_functions[] = {
+    {"current_device", get_device, METH_NOARGS,
+     "current_device($module, /)\n--\n\nReturn the device of current_context()."},
     {"start_profiler", start_profiler, METH_NOARGS,
      "start_profiler($module, /)\n--\n\nHave an attached profiler start collecting."},
     {"stop_profiler", stop_profiler, METH_NOARGS,
@@ -196,7 +197,7 @@ static PyType_Spec settings_spec = {
 PyTypeObject *
 settings_type_new(PyObject *module)
 {
-    if (PyModule_AddFunctions(module, profiler_functions) < 0) {
+    if (PyModule_AddFunctions(module, settings_functions) < 0) {
         return NULL;
     }
     return (PyTypeObject *)PyType_FromModuleAndSpec(module, &settings_spec, NULL);

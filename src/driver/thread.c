@@ -195,13 +195,6 @@ current_context(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 }
 
 static PyObject *
-current_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
-{
-    Context *context = context_current();
-    return context == NULL ? NULL : device_wrap(context->device);
-}
-
-static PyObject *
 context_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     Context *context = context_current();
@@ -214,8 +207,6 @@ static PyMethodDef thread_functions[] = {
      "Choose the context that a thread with no current one adopts."},
     {"current_context", current_context, METH_NOARGS,
      "current_context($module, /)\n--\n\nReturn the current context, or else the default one."},
-    {"current_device", current_device, METH_NOARGS,
-     "current_device($module, /)\n--\n\nReturn the device of current_context()."},
     {"context_cache", context_cache, METH_NOARGS,
      "context_cache($module, /)\n--\n\n"
      "Return a dict that dies with current_context(). Its values must not hold the context."},

@@ -52,9 +52,8 @@ fill_rows(Transfer transfer, const Fill *fill, uint32_t value)
     if (fill->width == 0 || fill->height == 0) {
         return 0;
     }
-    size_t last_row = saturating_product(fill->pitch, fill->height - 1);
     size_t row = saturating_product(fill->width, fill->element);
-    size_t span = last_row + Py_MIN(row, SIZE_MAX - last_row);
+    size_t span = pitched_span(fill->height, fill->pitch, row);
     if (transfer_begin(transfer, &fill->target, span, "destination") < 0 ||
         context_enter(stream_context(transfer.stream)) < 0) {
         return -1;

@@ -123,8 +123,8 @@ pools_free_held(void)
         }
         Py_INCREF(pool);
         if (context_enter(pool->resource.context) == 0) {
-            (void)free_idle_blocks(
-                pool); /* a fault is left for its context's next call to report */
+            /* A fault is left for its context's next call to report. */
+            (void)free_idle_blocks(pool);
             context_leave(0);
         }
         PyErr_Clear();

@@ -122,9 +122,10 @@ static PyMethodDef pool_methods[] = {
     {NULL},
 };
 
-#define FIGURE(name, doc) \
+#define FIGURE(field, text) \
     { \
-#name, T_PYSSIZET, offsetof(Pool, name), READONLY, doc \
+        .name = #field, .type = T_PYSSIZET, .offset = offsetof(Pool, field), .flags = READONLY, \
+        .doc = (text) \
     }
 
 static PyMemberDef pool_members[] = {

@@ -6,8 +6,7 @@ TextureState *texture_state;
 int
 texture_exec(PyObject *module)
 {
-    if (cuda_array_exec(module) < 0 || pitched_copy_exec(module) < 0 || sampler_exec(module) < 0) {
-        return -1;
-    }
-    return graphics_exec(module);
+    int (*const parts[])(PyObject *) = {cuda_array_exec, pitched_copy_exec, sampler_exec,
+                                        graphics_exec};
+    return module_add_parts(module, parts, Py_ARRAY_LENGTH(parts));
 }
