@@ -16,6 +16,9 @@ typedef struct {
 extern MemoryState *memory_state;
 int memory_exec(PyObject *module);
 
+/* Warns at the line outside culet that led here, looking past culet's own Python. */
+int warn_at_users_line(PyObject *category, PyObject *message);
+
 /* ---- Allocations ---- */
 
 typedef struct Pool Pool;
@@ -79,7 +82,7 @@ typedef struct {
     Resource *owner; /* pinned; NULL for a raw address or another library's array */
     PyObject *keep;  /* another library's array, or NULL */
     ElementType element;
-    bool has_gaps;
+    bool has_gaps, readonly;
     CUstream producer; /* the stream that another library works on it on, or NULL */
     bool relayed;      /* `producer` only follows that stream, which the library does not name */
 } DevicePointer;
@@ -161,6 +164,9 @@ typedef struct {
     Stream *stream;
     bool blocking; /* wait until it is done; a download to pageable memory always does */
 } Transfer;
+
+/* Raises, naming `operation`, if `target` is read-only. */
+int transfer_check_writable(const DevicePointer *target, const char *operation);
 
 /* Copy all of `host`. They check the extent, order the streams, keep the host buffer alive for as
  * long as needed, and stage large pageable copies over threads. They drop the GIL to wait. */

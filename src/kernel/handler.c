@@ -88,14 +88,17 @@ static int
 handler_init(Handler *self, PyObject *args, PyObject *kwargs)
 {
     static char *keywords[] = {"ary", NULL};
+    static const char *const formats[2][2] = {{"O:ArgumentHandler", "O:Out"}, {"O:In", "O:InOut"}};
+    bool both = PyObject_TypeCheck(self, kernel_state->inout_type);
+    bool uploads = both || PyObject_TypeCheck(self, kernel_state->in_type);
+    bool downloads = both || PyObject_TypeCheck(self, kernel_state->out_type);
     PyObject *array;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O", keywords, &array)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, formats[uploads][downloads], keywords, &array)) {
         return -1;
     }
     Py_XSETREF(self->array, Py_NewRef(array));
-    bool both = PyObject_TypeCheck(self, kernel_state->inout_type);
-    self->uploads = both || PyObject_TypeCheck(self, kernel_state->in_type);
-    self->downloads = both || PyObject_TypeCheck(self, kernel_state->out_type);
+    self->uploads = uploads;
+    self->downloads = downloads;
     return 0;
 }
 

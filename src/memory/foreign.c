@@ -93,6 +93,7 @@ foreign_pointer(PyObject *object, DevicePointer *pointer)
         pointer->element = array.element;
         pointer->has_gaps = pointer->extent > 0 && !is_packed(&array, array.ndim - 1, -1) &&
                             !is_packed(&array, 0, 1);
+        pointer->readonly = array.readonly;
         pointer->producer = array.stream;
         pointer->keep = Py_NewRef(array.keep);
     }

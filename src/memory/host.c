@@ -106,10 +106,10 @@ pagelocked_new(Context *context, size_t size, unsigned flags)
 }
 
 static bool
-parse_size_and_flags(PyObject *args, PyObject *kwargs, HostMemory *memory)
+parse_size_and_flags(const char *format, PyObject *args, PyObject *kwargs, HostMemory *memory)
 {
     static char *keywords[] = {"size", "flags", NULL};
-    return PyArg_ParseTupleAndKeywords(args, kwargs, "O&|I", keywords, size_converter,
+    return PyArg_ParseTupleAndKeywords(args, kwargs, format, keywords, size_converter,
                                        &memory->size, &memory->flags);
 }
 
@@ -117,7 +117,7 @@ static PyObject *
 pagelocked_type_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     HostMemory memory = {.flags = 0};
-    if (!parse_size_and_flags(args, kwargs, &memory)) {
+    if (!parse_size_and_flags("O&|I:PagelockedHostAllocation", args, kwargs, &memory)) {
         return NULL;
     }
     return (PyObject *)host_memory_new(type, &pagelocked_kind, context_current(), memory);
@@ -127,7 +127,7 @@ static PyObject *
 managed_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     HostMemory memory = {.flags = 0};
-    if (!parse_size_and_flags(args, kwargs, &memory)) {
+    if (!parse_size_and_flags("O&|I:ManagedAllocation", args, kwargs, &memory)) {
         return NULL;
     }
     memory.flags = memory.flags == 0 ? CU_MEM_ATTACH_GLOBAL : memory.flags;
@@ -141,7 +141,8 @@ registered_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     PyObject *array;
     unsigned flags = 0;
     HostBuffer buffer;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|I", keywords, &array, &flags) ||
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|I:RegisteredHostMemory", keywords, &array,
+                                     &flags) ||
         host_buffer_acquire(array, true, "register_host_memory", &buffer) < 0) {
         return NULL;
     }
@@ -157,8 +158,8 @@ aligned_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     static char *keywords[] = {"size", "alignment", NULL};
     size_t size = 0, alignment = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&O&", keywords, size_converter, &size,
-                                     size_converter, &alignment)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&O&:AlignedHostAllocation", keywords,
+                                     size_converter, &size, size_converter, &alignment)) {
         return NULL;
     }
     if (alignment == 0 || (alignment & (alignment - 1)) != 0) {

@@ -60,10 +60,22 @@ HostMemory *host_memory_behind(PyObject *object);
 
 /* ---- transfer.c ---- */
 
+/* For the memcpy_* and memset_* functions of linear memory: refuses a read-only target, and warns
+ * of a view with gaps. Either pointer may be NULL. */
+int transfer_check_linear(const char *operation, const DevicePointer *target,
+                          const DevicePointer *source);
+
 /* Bracket work on `size` bytes of device memory: check, order the streams, and wait if blocking.
  * transfer_end passes a failed `status` through. */
 int transfer_begin(Transfer transfer, const DevicePointer *pointer, size_t size, const char *role);
 int transfer_end(Transfer transfer, const DevicePointer *pointer, int status);
+
+/* The function's name in a format for PyArg_ParseTupleAndKeywords. */
+static inline const char *
+name_in_format(const char *format)
+{
+    return strchr(format, ':') + 1;
+}
 
 static inline size_t
 saturating_product(size_t left, size_t right)

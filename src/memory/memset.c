@@ -2,7 +2,7 @@
 #include "internal.h"
 
 typedef struct {
-    const char *operation;
+    const char *format, *operation;
     size_t element; /* bytes */
     DevicePointer target;
     PyObject *data, *stream;
@@ -49,6 +49,9 @@ queue_rows(const Fill *fill, uint32_t value, CUstream stream)
 static int
 fill_rows(Transfer transfer, const Fill *fill, uint32_t value)
 {
+    if (transfer_check_writable(&fill->target, fill->operation) < 0) {
+        return -1;
+    }
     if (fill->width == 0 || fill->height == 0) {
         return 0;
     }
@@ -62,17 +65,26 @@ fill_rows(Transfer transfer, const Fill *fill, uint32_t value)
                         context_leave(queue_rows(fill, value, transfer.stream->handle)));
 }
 
+static int
+fill_linear(Transfer transfer, const Fill *fill, uint32_t value)
+{
+    if (transfer_check_linear(fill->operation, &fill->target, NULL) < 0) {
+        return -1;
+    }
+    return fill_on_device(transfer, &fill->target, value, fill->element, fill->width);
+}
+
 static bool
 parse_fill(Fill *fill, PyObject *args, PyObject *kwargs)
 {
     static char *linear[] = {"dest", "data", "count", "stream", NULL};
     static char *rows[] = {"dest", "pitch", "data", "width", "height", "stream", NULL};
     if (!fill->has_rows) {
-        return PyArg_ParseTupleAndKeywords(args, kwargs, "O&OO&|O:memset", linear,
-                                           pointer_converter, &fill->target, &fill->data,
-                                           size_converter, &fill->width, &fill->stream);
+        return PyArg_ParseTupleAndKeywords(args, kwargs, fill->format, linear, pointer_converter,
+                                           &fill->target, &fill->data, size_converter, &fill->width,
+                                           &fill->stream);
     }
-    return PyArg_ParseTupleAndKeywords(args, kwargs, "O&O&OO&O&|O:memset", rows, pointer_converter,
+    return PyArg_ParseTupleAndKeywords(args, kwargs, fill->format, rows, pointer_converter,
                                        &fill->target, size_converter, &fill->pitch, &fill->data,
                                        size_converter, &fill->width, size_converter, &fill->height,
                                        &fill->stream);
@@ -84,15 +96,15 @@ run_fill(Fill fill, PyObject *args, PyObject *kwargs)
     if (!parse_fill(&fill, args, kwargs)) {
         return NULL;
     }
+    fill.operation = name_in_format(fill.format);
     uint32_t value = 0;
     Stream *stream =
         read_value(&fill, &value) < 0 ? NULL : pointer_stream(&fill.target, fill.stream);
     int status = -1;
     if (stream != NULL) {
         Transfer transfer = {fill.operation, stream, false};
-        status = fill.has_rows
-                     ? fill_rows(transfer, &fill, value)
-                     : fill_on_device(transfer, &fill.target, value, fill.element, fill.width);
+        status =
+            fill.has_rows ? fill_rows(transfer, &fill, value) : fill_linear(transfer, &fill, value);
         stream_release(stream);
     }
     pointer_release(&fill.target);
@@ -108,23 +120,28 @@ run_fill(Fill fill, PyObject *args, PyObject *kwargs)
 /* Each function's name, element size, whether it has rows, and documentation. */
 #define MEMSETS(X) \
     X(memset_d8, 1, false, LINEAR_DOC) \
+    X(memset_d8_async, 1, false, LINEAR_DOC) \
     X(memset_d16, 2, false, LINEAR_DOC) \
+    X(memset_d16_async, 2, false, LINEAR_DOC) \
     X(memset_d32, 4, false, LINEAR_DOC) \
+    X(memset_d32_async, 4, false, LINEAR_DOC) \
     X(memset_d2d8, 1, true, ROWS_DOC) \
+    X(memset_d2d8_async, 1, true, ROWS_DOC) \
     X(memset_d2d16, 2, true, ROWS_DOC) \
-    X(memset_d2d32, 4, true, ROWS_DOC)
+    X(memset_d2d16_async, 2, true, ROWS_DOC) \
+    X(memset_d2d32, 4, true, ROWS_DOC) \
+    X(memset_d2d32_async, 4, true, ROWS_DOC)
 
 #define DEFINE(name, size, rows, doc) \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) \
     { \
-        return run_fill((Fill){.operation = #name, .element = (size), .has_rows = (rows)}, args, \
+        const char *format = (rows) ? "O&O&OO&O&|O:" #name : "O&OO&|O:" #name; \
+        return run_fill((Fill){.format = format, .element = (size), .has_rows = (rows)}, args, \
                         kwargs); \
     }
 MEMSETS(DEFINE)
 
-#define LIST(name, size, rows, doc) \
-    {#name, AS_METHOD(name), METH_ARGS_KEYWORDS, #name doc}, \
-        {#name "_async", AS_METHOD(name), METH_ARGS_KEYWORDS, #name "_async" doc},
+#define LIST(name, size, rows, doc) {#name, AS_METHOD(name), METH_ARGS_KEYWORDS, #name doc},
 static PyMethodDef memset_functions[] = {MEMSETS(LIST){NULL}};
 
 int

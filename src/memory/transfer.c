@@ -8,6 +8,56 @@
 /* The driver takes pageable uploads up to this size without waiting for the stream. */
 #define SMALL_COPY ((size_t)64 * 1024)
 
+/* ---- Checking the two ends ---- */
+
+int
+warn_at_users_line(PyObject *category, PyObject *message)
+{
+    PyObject *module = PyImport_ImportModule("culet._warnings");
+    PyObject *result =
+        module == NULL ? NULL : PyObject_CallMethod(module, "warn", "OO", message, category);
+    Py_XDECREF(module);
+    Py_XDECREF(result);
+    return result == NULL ? -1 : 0;
+}
+
+static int
+warn_of_gaps(const DevicePointer *pointer, const char *operation, const char *role)
+{
+    if (pointer == NULL || !pointer->has_gaps) {
+        return 0;
+    }
+    PyObject *message = PyUnicode_FromFormat(
+        "%s: the %s is a view that is not contiguous, and its strides are ignored; use the "
+        "array's own get(), set() or fill()",
+        operation, role);
+    int status = message == NULL ? -1 : warn_at_users_line(PyExc_UserWarning, message);
+    Py_XDECREF(message);
+    return status;
+}
+
+int
+transfer_check_writable(const DevicePointer *target, const char *operation)
+{
+    if (target->readonly) {
+        PyErr_Format(PyExc_ValueError, "%s: the destination is read-only; write to a copy of it",
+                     operation);
+        return -1;
+    }
+    return 0;
+}
+
+int
+transfer_check_linear(const char *operation, const DevicePointer *target,
+                      const DevicePointer *source)
+{
+    if ((target != NULL && transfer_check_writable(target, operation) < 0) ||
+        warn_of_gaps(target, operation, "destination") < 0) {
+        return -1;
+    }
+    return warn_of_gaps(source, operation, "source");
+}
+
 /* ---- Host to device and back ---- */
 
 /* Ends a copy that the device makes straight from or to the host buffer. */

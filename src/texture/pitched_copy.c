@@ -206,7 +206,8 @@ check_and_run(End *target, End *source, Box box, PyObject *stream_argument, bool
     if (box.width == 0 || box.height == 0 || box.depth == 0) {
         return 0;
     }
-    if (end_check(target, box) < 0 || end_check(source, box) < 0) {
+    if (transfer_check_writable(&target->device, target->operation) < 0 ||
+        end_check(target, box) < 0 || end_check(source, box) < 0) {
         return -1;
     }
     const End *owned = target->device.owner != NULL ? target : source;
