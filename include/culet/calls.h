@@ -128,7 +128,6 @@ typedef CUresult(CUDAAPI *PFN_cuGraphicsGLRegisterImage_v3000)(CUgraphicsResourc
     X(cuFuncGetAttribute, 2020) \
     X(cuFuncSetAttribute, 9000) \
     X(cuFuncSetCacheConfig, 3000) \
-    X(cuLaunchKernel, 4000) \
     X(cuLaunchKernelEx, 11060) \
     X(cuOccupancyMaxPotentialBlockSize, 6050) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \

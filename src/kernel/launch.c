@@ -38,12 +38,7 @@ queue_kernel(const Function *function, const LaunchShape *shape, const Stream *s
         overlap->id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
         overlap->value.programmaticStreamSerializationAllowed = 1;
     }
-    if (config.numAttrs > 0) {
-        return CUDA_CALL(cuLaunchKernelEx(&config, function->handle, NULL, extra));
-    }
-    return CUDA_CALL(cuLaunchKernel(function->handle, shape->grid[0], shape->grid[1],
-                                    shape->grid[2], shape->block[0], shape->block[1],
-                                    shape->block[2], shape->shared, stream->handle, NULL, extra));
+    return CUDA_CALL(cuLaunchKernelEx(&config, function->handle, NULL, extra));
 }
 
 int
@@ -55,7 +50,9 @@ launch_packed(Function *function, const LaunchShape *shape, Stream *stream, void
     }
     if (stream_use(stream, &function->module->resource) < 0 ||
         queue_kernel(function, shape, stream, parameters, size) < 0) {
-        return context_leave(error_add_prefix("launching %U(): ", function->name));
+        bool is_anothers = PyErr_ExceptionMatches(driver_state->fault_error); /* it came before */
+        return context_leave(is_anothers ? -1
+                                         : error_add_prefix("launching %U(): ", function->name));
     }
     if (driver_synchronous && stream->capture == NULL && stream_wait(stream) < 0) {
         return context_leave(error_add_prefix("running %U(): ", function->name));
@@ -225,8 +222,7 @@ function_call(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *
             return PyErr_Format(
                 PyExc_TypeError,
                 "%U() got the keyword %R; a kernel's arguments go by position, and its keywords "
-                "are "
-                "block, grid, threads, stream, shared, cluster, cooperative and time_kernel",
+                "are block, grid, threads, stream, shared, cluster, cooperative and time_kernel",
                 self->name, name);
         }
         call.options[keyword] = unless_none(args[call.count + index]);

@@ -15,8 +15,10 @@
 #define SIM_PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
 #define SIM_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
-/* The optional calls that the simulator has, if only to refuse a feature by name. */
+/* The calls that the simulator has beyond the required ones: for the benchmarks' C baseline, or
+ * optional ones, if only to refuse a feature by name. */
 #define SIM_OPTIONAL_CALLS(X) \
+    X(cuLaunchKernel, 4000) \
     X(cuFuncGetParamInfo, 12040) \
     X(cuCtxRecordEvent, 12050) \
     X(cuLogsRegisterCallback, 12090) \
