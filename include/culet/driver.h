@@ -110,6 +110,9 @@ typedef uint64_t StreamSet;
 #define DEFAULT_STREAM ((StreamSet)1)
 #define ANY_STREAM ((StreamSet)1 << STREAM_SLOTS)
 
+/* Never the handle of a stream with no slot, since the default stream has one. */
+#define SEVERAL_UNNAMED CU_STREAM_LEGACY
+
 typedef struct {
     Stream *stream; /* borrowed; NULL once it is destroyed */
     CUevent fence;  /* stands in for the stream whenever slot_stream gives none */
@@ -202,6 +205,7 @@ struct Resource {
     PyObject *weak_references;
     StreamSet used;      /* streams on which it has been used */
     StreamSet inherited; /* streams that may still be using it for a former owner */
+    CUstream unnamed;    /* the one stream with no slot that used it, NULL, or SEVERAL_UNNAMED */
     uint64_t echo;       /* of its contents on the host; 0 once anything may have changed them */
     unsigned pins;
     bool closed;   /* no new use may begin */
@@ -314,12 +318,13 @@ int stream_pin(Stream *self, Resource *resource);
 /* Lets go of the kept objects whose work has run. Never raises. */
 void pending_collect(void);
 
-/* Makes later work on `waiter` wait for the work now on `producer`, without blocking the host. */
+/* Makes later work on `waiter` wait for the work now on `producer`. If that would spoil a capture,
+ * the host waits instead, and drops the GIL. */
 int stream_order(Context *context, CUstream waiter, CUstream producer);
 
-/* The same for a `consumer` that another library names, and the work now on those of `streams`
- * that have slots. The memory in question must have escaped, so that a capture holds it. */
-int stream_order_consumer(Context *context, CUstream consumer, StreamSet streams);
+/* Makes a `consumer`, which may be another library's stream, wait for all the streams that have
+ * used `memory`; with NULL, for all that have slots. May drop the GIL. */
+int stream_order_consumer(Context *context, CUstream consumer, Resource *memory);
 
 /* A slot's stream (borrowed), or NULL if it is destroyed or if touching it would spoil a capture.
  * That holds for a captured stream, and for the default one while a blocking stream is captured. */

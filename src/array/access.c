@@ -67,6 +67,6 @@ array_order_before(Array *self, CUstream consumer)
     if (self->context == NULL) {
         return 0;
     }
-    StreamSet used = self->view.owner == NULL ? ~ANY_STREAM : self->view.owner->resource.used;
-    return stream_order_consumer(self->context, consumer, used);
+    Allocation *owner = self->view.owner;
+    return stream_order_consumer(self->context, consumer, owner == NULL ? NULL : &owner->resource);
 }

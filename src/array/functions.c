@@ -251,6 +251,32 @@ overlap(PyObject *Py_UNUSED(module), PyObject *args)
     return PyBool_FromLong(arrays_overlap(first, second));
 }
 
+/* ---- Handing over ---- */
+
+static PyObject *
+follow(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Array *array;
+    PyObject *stream_argument;
+    if (!PyArg_ParseTuple(args, "O&O", array_converter, &array, &stream_argument)) {
+        return NULL;
+    }
+    Stream *stream = stream_acquire(stream_argument, array->context);
+    if (stream == NULL) {
+        return NULL;
+    }
+    int status = array_order_before(array, stream->handle);
+    stream_release(stream);
+    return none_or_error(status);
+}
+
+static bool
+had_only_the_default_stream(const Allocation *memory)
+{
+    return memory == NULL || ((memory->resource.used & ~DEFAULT_STREAM & ~ANY_STREAM) == 0 &&
+                              memory->resource.unnamed == NULL);
+}
+
 static PyObject *
 export_stream(PyObject *Py_UNUSED(module), PyObject *argument)
 {
@@ -260,13 +286,12 @@ export_stream(PyObject *Py_UNUSED(module), PyObject *argument)
     if (stream == NULL) {
         return NULL;
     }
-    StreamSet used = array->view.owner == NULL ? stream->bit : array->view.owner->resource.used;
-    CUstream handle = stream->bit == DEFAULT_STREAM ? CU_STREAM_LEGACY : stream->handle;
+    bool is_default = stream->bit == DEFAULT_STREAM;
     PyObject *result = NULL;
-    if ((used & ~DEFAULT_STREAM & ~ANY_STREAM) == 0 && stream->bit == DEFAULT_STREAM) {
+    if (is_default && had_only_the_default_stream(array->view.owner)) {
         result = Py_NewRef(Py_None);
-    } else if (stream->capture != NULL || array_order_before(array, stream->handle) == 0) {
-        result = PyLong_FromVoidPtr(handle);
+    } else if (array_order_before(array, stream->handle) == 0) {
+        result = PyLong_FromVoidPtr(is_default ? CU_STREAM_LEGACY : stream->handle);
     }
     stream_release(stream);
     return result;
@@ -304,6 +329,8 @@ PyMethodDef array_functions[] = {
      "Do `target[...] = source`, and return the target."},
     {"array_overlap", overlap, METH_VARARGS,
      "array_overlap(first, second, /)\n--\n\nWhether two arrays' ranges of addresses meet."},
+    {"array_follow", follow, METH_VARARGS,
+     "array_follow(array, stream, /)\n--\n\nMake a stream wait for all the work on an array."},
     {"array_export_stream", export_stream, METH_O,
      "array_export_stream(array, /)\n--\n\n"
      "A stream that follows all the work on an array, or None if the default stream had it all."},

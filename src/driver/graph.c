@@ -7,7 +7,7 @@ struct Graph {
     uint64_t serial;        /* 0 until the capture begins */
     Stream *origin;         /* where the capture begins; NULL after its `with` block */
     PyObject *streams;      /* list of the pinned streams under capture, else NULL */
-    PyObject *held;         /* dict whose keys are the pinned resources that the work uses */
+    PyObject *held;         /* dict: each pinned resource that the work uses -> is it awaited */
     PyObject *temporaries;  /* list of those that were made during the capture */
     PyObject *kept;         /* list of host buffers and other libraries' arrays */
     bool crosses_contexts;  /* it holds a resource of another context */
@@ -49,7 +49,7 @@ graph_hold(Graph *self, Resource *resource)
         return -1;
     }
     Py_ssize_t count = PyDict_GET_SIZE(self->held);
-    if (PyDict_SetItem(self->held, (PyObject *)resource, Py_None) < 0) {
+    if (PyDict_SetDefault(self->held, (PyObject *)resource, Py_False) == NULL) {
         return -1;
     }
     if (PyDict_GET_SIZE(self->held) > count) {
@@ -57,6 +57,14 @@ graph_hold(Graph *self, Resource *resource)
         self->crosses_contexts |= resource->context != self->resource.context;
     }
     return 0;
+}
+
+int
+graph_await(Graph *self, Resource *resource)
+{
+    return graph_hold(self, resource) < 0
+               ? -1
+               : PyDict_SetItem(self->held, (PyObject *)resource, Py_True);
 }
 
 int
@@ -100,6 +108,18 @@ record_fences(Context *context, const Stream *stream)
         result = slot_record_fence(context, &context->slots[0]);
     }
     return result;
+}
+
+bool
+graph_has_stream(const Graph *self, CUstream handle)
+{
+    for (Py_ssize_t index = 0; self->streams != NULL && index < PyList_GET_SIZE(self->streams);
+         index++) {
+        if (((Stream *)PyList_GET_ITEM(self->streams, index))->handle == handle) {
+            return true;
+        }
+    }
+    return false;
 }
 
 int
@@ -300,9 +320,12 @@ graph_exit(Graph *self, PyObject *const *args, Py_ssize_t count)
 static int
 replay(Graph *self, Stream *stream)
 {
-    PyObject *each;
-    for (Py_ssize_t position = 0; PyDict_Next(self->held, &position, &each, NULL);) {
-        if (stream_use(stream, (Resource *)each) < 0) {
+    PyObject *each, *is_awaited;
+    for (Py_ssize_t position = 0; PyDict_Next(self->held, &position, &each, &is_awaited);) {
+        Resource *resource = (Resource *)each;
+        if (stream_use(stream, resource) < 0 ||
+            (is_awaited == Py_True &&
+             stream_order_consumer(stream_context(stream), stream->handle, resource) < 0)) {
             return -1;
         }
     }

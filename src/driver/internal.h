@@ -186,6 +186,10 @@ typedef struct {
 uint64_t graph_serial(const Graph *self);
 int graph_hold(Graph *self, Resource *resource);
 int graph_keep(Graph *self, PyObject *object);
+bool graph_has_stream(const Graph *self, CUstream handle);
+
+/* Holds a resource, and has each launch of the graph wait for the streams that have used it. */
+int graph_await(Graph *self, Resource *resource);
 
 /* Marks a stream as part of the capture; call it just before the driver is told. */
 int graph_join(Graph *self, Stream *stream);

@@ -129,6 +129,13 @@ def test_their_stream_is_a_stream_argument(streamed, kernels):
         assert streamed.download(theirs).tolist() == [7] * 8
 
 
+def test_they_wait_for_our_launch_on_another_stream_of_theirs(streamed, kernels):
+    ours, first = settled(gpuarray.to_gpu(HOST)), streamed.stream()
+    with streamed.on(streamed.stream()):
+        kernels.slow_fill(ours, 7.0, block=8, stream=first)
+        assert streamed.download(streamed.from_dlpack(ours)).tolist() == [7] * 8
+
+
 def test_a_launch_is_ordered_between_their_work(streamed, kernels):
     source, out = streamed.upload(HOST), settled(streamed.upload(HOST))
     theirs, ours = streamed.stream(), side_stream()
@@ -201,6 +208,17 @@ def test_a_launch_is_captured_into_a_pytorch_graph(kernels):
     source.fill_(4)
     graph.replay()
     assert out.tolist() == [10] * 8
+
+
+def test_pytorchs_capture_survives_lending_what_only_its_stream_used(kernels):
+    torch = pytest.importorskip("torch")
+    source, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
+    ours = gpuarray.GPUArray(8, np.float32, allocator=driver.mem_alloc)
+    with torch.cuda.graph(graph):
+        kernels.twice(ours, source, block=8, stream=torch.cuda.current_stream())
+        out = torch.from_dlpack(ours) + 1
+    graph.replay()
+    assert out.tolist() == [3] * 8
 
 
 FIRST_USES = {

@@ -33,6 +33,12 @@ def _host_array(source: Any, dtype: DTypeLike | None) -> Any:
     return np.asarray(source, dtype)
 
 
+def _followed(array: GPUArray, stream: StreamLike = None) -> GPUArray:
+    """`array`, with `stream` now behind all the work on it."""
+    _driver.array_follow(array, stream)
+    return array
+
+
 def asarray(
     a: Any,
     dtype: DTypeLike | None = None,
@@ -42,15 +48,15 @@ def asarray(
 ) -> GPUArray:
     """A GPUArray with the elements of `a`, over the same memory wherever that is possible.
 
-    Another library's device array is shared, and `stream` waits for the work that produces it.
-    Host data is uploaded, and another `dtype` is converted to. `copy=True` always copies, and
-    `copy=False` raises ValueError if it would have to.
+    A device array, another library's too, is shared, and `stream` waits for the work that
+    produces it. Host data is uploaded, and another `dtype` is converted to. `copy=True` always
+    copies, and `copy=False` raises ValueError if it would have to.
     """
     if not isinstance(a, GPUArray) and _is_on_host(a):
         if copy is False:
             raise ValueError(f"this {type(a).__name__} is in host memory, so it has to be copied")
         return to_gpu(_host_array(a, dtype), stream=stream)
-    array = a if isinstance(a, GPUArray) else _driver.exchange_borrow(a, stream)
+    array = _followed(a, stream) if isinstance(a, GPUArray) else _driver.exchange_borrow(a, stream)
     wanted = array.dtype if dtype is None else np.dtype(dtype)
     if copy is False and wanted != array.dtype:
         raise ValueError(f"converting {array.dtype} to {wanted} takes a copy")
@@ -97,9 +103,8 @@ def to_dlpack(
             raise BufferError(f"the array is on {dlpack_device(array)}, and not on {dl_device}")
         if copy is False:
             raise BufferError("the array is in device memory, so the host can only have a copy")
-        return array.get().__dlpack__(max_version=max_version, copy=copy)
+        return _followed(array).get().__dlpack__(max_version=max_version, copy=copy)
     consumer = _consumer_handle(stream)
     versioned = max_version is not None and max_version[0] >= 1
-    return _driver.exchange_lend(
-        array.copy("K") if copy else array, consumer, versioned, bool(copy)
-    )
+    lent = _followed(array).copy("K") if copy else array
+    return _driver.exchange_lend(lent, consumer, versioned, bool(copy))
