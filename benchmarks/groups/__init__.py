@@ -1,6 +1,15 @@
 """The rows, a module for each group. Each offers `rows(scale)`."""
 
-from benchmarks.groups import bandwidth, features, host, memory, startup, sweeps, transfers
+from benchmarks.groups import (
+    bandwidth,
+    features,
+    host,
+    interrupts,
+    memory,
+    startup,
+    sweeps,
+    transfers,
+)
 
 GROUPS = {
     "host": host.rows,
@@ -8,6 +17,7 @@ GROUPS = {
     "bandwidth": bandwidth.rows,
     "features": features.rows,
     "memory": memory.rows,
+    "interrupts": interrupts.rows,
     "sweeps": sweeps.rows,
     "startup": startup.rows,
 }
