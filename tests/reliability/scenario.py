@@ -1,4 +1,4 @@
-"""Small programs that between them touch every public type. Each checks its own results."""
+"""Small programs that use what one simulated device has. Each checks its own results."""
 
 import functools
 
@@ -105,6 +105,23 @@ def contexts():
 
 
 @step
+def settings():
+    device, context = driver.Device(driver.Device(0).pci_bus_id()), driver.Context
+    assert device.name() and device.total_memory() > 0
+    own = device.make_context()
+    try:
+        context.set_cache_config(context.get_cache_config())
+        context.set_shared_config(context.get_shared_config())
+        assert context.get_limit(driver.limit.STACK_SIZE) > 0 < context.get_api_version()
+        urgent = context.get_stream_priority_range()[1]
+        assert driver.Stream(priority=urgent).priority == urgent
+        driver.start_profiler()
+        driver.stop_profiler()
+    finally:
+        own.detach()
+
+
+@step
 def launches():
     module = driver.module_from_buffer(binary())
     advance, values = module.get_function("advance"), HOST.copy()
@@ -114,6 +131,18 @@ def launches():
     advance.prepare("P").prepared_timed_call(1, 8, memory)()
     assert advance.best_block_size() > 0
     expect(driver.from_device_like(memory, HOST), HOST + 4)
+
+
+@step
+def tuned_kernels():
+    add = compiler.SourceModule(SOURCE, backend="nvrtc").get_function("add")
+    add.set_cache_config(driver.func_cache.PREFER_SHARED)
+    add.set_attribute(driver.function_attribute.PREFERRED_SHARED_MEMORY_CARVEOUT, 50)
+    assert add.blocks_per_multiprocessor(8) > 0
+    assert add._layout() in ([(0, 8), (8, 8)], None)  # for an image that names no parameters
+    x = gpuarray.to_gpu(HOST)
+    add(x, x, block=8, shared=56 << 10)  # more than a kernel gets unasked
+    expect(x.get(), 2 * HOST)
 
 
 @step
@@ -158,6 +187,8 @@ def pools():
 def host_memory():
     managed = driver.managed_zeros(8, np.float32)
     registered = driver.register_host_memory(driver.aligned_zeros(1024, np.float32))
+    managed.base.attach(driver.mem_attach_flags.GLOBAL)
+    driver.mem_advise(managed, driver.mem_advice.SET_PREFERRED_LOCATION)
     driver.mem_prefetch(managed)
     kernel("advance")(managed, block=8)
     driver.memcpy_dtoh(registered[:8], managed)
@@ -181,6 +212,21 @@ def pitched_copies():
     copy.src_pitch, copy.dst_pitch, copy.width_in_bytes, copy.height = pitch, 16, 16, 2
     copy(aligned=True)
     expect(target, np.full((2, 4), 5))
+
+
+@step
+def fills_and_planes():
+    memory, target = driver.mem_alloc(32), np.zeros((2, 2, 8), np.uint8)
+    assert driver.mem_get_address_range(memory)[1] == 32
+    driver.memset_d16(memory, 0x0101, 16)
+    driver.memset_d2d16(memory, 8, 0x0202, 2, 4)
+    driver.memset_d2d8(memory, 8, 3, 1, 4)
+    copy = driver.Memcpy3D()
+    copy.set_src_device(memory)
+    copy.set_dst_host(target)
+    copy.width_in_bytes, copy.height, copy.depth = 8, 2, 2
+    copy()
+    expect(target, np.tile([3, 2, 2, 2, 1, 1, 1, 1], (2, 2, 1)))
 
 
 @step
@@ -260,3 +306,22 @@ def dlpack():
         borrowed = borrow(x[::2])
         del x
         expect((borrowed + borrowed).get(), 2 * HOST[::2])
+
+
+def peers():
+    """Not a step, since it needs a second device."""
+    here, source = driver.Context.get_current(), driver.to_device(HOST)
+    own = driver.Device(1).make_context()
+    try:
+        assert driver.Device(1).can_access_peer(driver.Device(0))
+        target, copy = driver.mem_alloc(HOST.nbytes), driver.Memcpy3DPeer()
+        copy.set_src_device(source)
+        copy.set_dst_device(target)
+        copy.width_in_bytes, copy.height, copy.depth = 8, 2, 2
+        copy()
+        own.enable_peer_access(here)
+        kernel("add")(target, source, block=8)
+        expect(driver.from_device_like(target, HOST), 2 * HOST)
+        own.disable_peer_access(here)
+    finally:
+        own.detach()

@@ -98,6 +98,39 @@ def test_a_failed_release_at_most_warns(simulator, borrowed_context, name):
     assert "cuCtxGetCurrent" in failed
 
 
+def test_attaching_to_another_librarys_context_may_fail(simulator, live_handles):
+    def attach():
+        call_directly(simulator, "cuCtxSetCurrent", 4000, handle)
+        driver.Context.attach().detach()
+
+    handle, before = ctypes.c_void_p(), live_handles()
+    call_directly(simulator, "cuCtxCreate", 3020, ctypes.byref(handle), 0, 0)
+    call_directly(simulator, "cuCtxPopCurrent", 4000, None)
+    failed, raised = fail_in_turn(contextlib.nullcontext, attach, simulator.failing)
+    call_directly(simulator, "cuCtxDestroy", 4000, handle)
+    assert "cuDevicePrimaryCtxGetState" in failed
+    assert raised >= len(failed) / 2
+    assert live_handles() == before
+
+
+def test_a_failed_call_between_two_devices_leaks_nothing(run_program):
+    code = f"""
+        sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+        from contextlib import nullcontext
+        from tests.reliability.test_failing_calls import fail_in_turn
+        from tests.sim_hooks import Simulator
+
+        simulator = Simulator()
+        scenario.peers()
+        before = simulator.live_handles()
+        failed, _ = fail_in_turn(nullcontext, scenario.peers, simulator.failing)
+        assert "cuCtxEnablePeerAccess" in failed and "cuMemcpy3DPeerAsync" in failed
+        assert simulator.live_handles() == before
+    """
+    result = run_program(code, CULET_SIM_DEVICES="2")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 @pytest.fixture(scope="module")
 def failing_allocation(tmp_path_factory):
     """As `simulator.failing`, for the nth allocation that the extension makes on the host."""
