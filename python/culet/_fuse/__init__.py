@@ -37,11 +37,12 @@ _SWITCHES = (bool, type(None), str, np.dtype, type)
 _CONSTANTS = (*NUMBERS, type(None), str, np.dtype)
 
 
-def _kind(value: object) -> object:
+def _kind(value: Any) -> object:
     """All that a trace may depend on of an argument."""
-    if isinstance(value, GPUArray):
+    kind = type(value)  # not isinstance(), which takes a stand-in for what it replaces
+    if issubclass(kind, GPUArray):
         return value.dtype
-    return (value,) if isinstance(value, _SWITCHES) else type(value)
+    return (value,) if issubclass(kind, _SWITCHES) else kind
 
 
 def _stand_in(trace: Trace, position: int, value: Any) -> Any:

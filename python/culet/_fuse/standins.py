@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -90,6 +91,10 @@ def _are_scalars(values: Sequence[Any]) -> bool:
 
 # ---- The stand-ins ----
 
+_NOT_MISLED = ("culet.gpuarray", "culet.curandom", "culet._compat")
+_EXCHANGE_PROTOCOLS = ("__cuda_array_interface__", "__dlpack__", "__dlpack_device__")
+_FIXED_BY_A_SCALARS_TYPE = ("dtype", "ndim", "shape", "size", "itemsize", "nbytes")
+
 
 class StandIn:
     """An array or a scalar whose value is not known while a function is traced."""
@@ -99,6 +104,31 @@ class StandIn:
 
     def __init__(self, trace: Trace, node: Node) -> None:
         self._trace, self._node = trace, node
+
+    def _replaced_type(self) -> type:
+        raise NotImplementedError
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` falls back on, so that a test of a type goes as it would unfused.
+
+        The array layer is told the truth: it asks before it reads an array's shape or memory.
+        """
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        return type(self) if asker.startswith(_NOT_MISLED) else self._replaced_type()
+
+    def __getattr__(self, name: str) -> Any:
+        """What the real value has must not be an AttributeError, which `hasattr` would swallow."""
+        is_public = not name.startswith("_") or name in _EXCHANGE_PROTOCOLS
+        if not is_public or not hasattr(self._replaced_type(), name):
+            raise AttributeError(f"{type(self).__name__} has no attribute '{name}'", name=name)
+
+        def refuse(*args: object, **kwargs: object) -> NoReturn:
+            self._refuse(
+                f"cannot use the attribute '{name}' of its values; do that outside the function"
+            )
+
+        return refuse if callable(getattr(self._replaced_type(), name)) else refuse()
 
     def __repr__(self) -> str:
         kind = self._node.type
@@ -119,7 +149,7 @@ class StandIn:
             "(np.sqrt, not math.sqrt), or do this outside the function"
         )
 
-    __int__ = __float__ = __complex__ = __index__ = __array__ = get = item = _read
+    __int__ = __float__ = __complex__ = __index__ = __array__ = _read
 
     def _trace_elementwise(
         self,
@@ -168,6 +198,15 @@ class TracedScalar(StandIn):
     """A number. Arithmetic among these is left to Python and NumPy, on the host, at each call."""
 
     _what = "a scalar"
+    _node: Slot
+
+    def _replaced_type(self) -> type:
+        return type(self._node.value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FIXED_BY_A_SCALARS_TYPE and isinstance(self._node.value, np.generic):
+            return getattr(self._node.value, name)
+        return super().__getattr__(name)
 
     @property
     def real(self) -> Any:
@@ -185,6 +224,10 @@ class TracedArray(StandIn):
     """An array, of which only the dtype is known."""
 
     _what = "an array"
+    get = item = StandIn._read
+
+    def _replaced_type(self) -> type:
+        return GPUArray
 
     @property
     def dtype(self) -> DType:
