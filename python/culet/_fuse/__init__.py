@@ -11,8 +11,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
-
 from culet._driver import operand_types
 from culet._fuse import guards
 from culet._fuse.program import Program
@@ -23,7 +21,7 @@ from culet._fuse.standins import (
     record_results,
     updated_arguments,
 )
-from culet._fuse.trace import NUMBERS, Trace
+from culet._fuse.trace import NUMBERS, SWITCHES, Trace, name_of
 from culet.gpuarray import GPUArray
 
 __all__ = ["fuse"]
@@ -31,22 +29,17 @@ __all__ = ["fuse"]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# An argument of one of these types selects code: the function sees the value itself.
-_SWITCHES = (bool, type(None), str, np.dtype, type)
-# A global or a closure's variable of one of these types is built into the kernel.
-_CONSTANTS = (*NUMBERS, type(None), str, np.dtype)
-
 
 def _kind(value: Any) -> object:
     """All that a trace may depend on of an argument."""
     kind = type(value)  # not isinstance(), which takes a stand-in for what it replaces
     if issubclass(kind, GPUArray):
         return value.dtype
-    return (value,) if issubclass(kind, _SWITCHES) else kind
+    return (value,) if issubclass(kind, SWITCHES) else kind
 
 
 def _stand_in(trace: Trace, position: int, value: Any) -> Any:
-    if isinstance(value, _SWITCHES):
+    if isinstance(value, SWITCHES):
         return value
     if isinstance(value, GPUArray):
         return TracedArray(trace, trace.argument(position, value))
@@ -74,7 +67,7 @@ def _compile(
 
     `firsts` tells which arguments are one array. It is empty until that is found to matter.
     """
-    trace = Trace(getattr(function, "__name__", "fused"), len(values))
+    trace = Trace(name_of(function), len(values))
     separate = [_stand_in(trace, *each) for each in enumerate(values)]
     stand_ins = [separate[firsts.get(n, n)] for n in range(len(values))]
     count = len(values) - len(keywords)
@@ -120,7 +113,7 @@ def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
             if any(isinstance(each, StandIn) for each in values):  # within another fused function
                 return function(*args, **kwargs)
             make = functools.partial(_compile, function, tuple(kwargs), {})
-            program = programs[key] = guards.watch_variables(function, _CONSTANTS, make, values)
+            program = programs[key] = guards.watch_variables(function, make, values)
         return program(*values)
 
     return fused

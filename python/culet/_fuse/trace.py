@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,15 @@ from culet.gpuarray import GPUArray
 from culet.gpuarray._engine import Loop, OperandType
 
 NUMBERS = (int, float, complex, np.generic)
+SWITCHES = (bool, type(None), str, np.dtype, type)
+"""An argument of one of these types selects code: the function sees the value itself."""
+
+
+def name_of(function: object) -> str:
+    """What messages and the kernel call a fused function."""
+    if isinstance(function, functools.partial):
+        return name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 @dataclass(eq=False)
