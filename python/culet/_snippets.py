@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from culet._arguments import Argument, parse_c_arg
-from culet._dtypes import dtype_to_ctype
+from culet._dtypes import dtype_to_ctype, vec
 from culet.compiler._options import parse, strings
 from culet.gpuarray._engine import load_kernel
 
@@ -27,6 +27,7 @@ _HEADERS = {
     "cuda_fp16.h": r"\b(__)?half2?\b",
     "cuda_bf16.h": r"\b(__)?nv_bfloat162?\b",
 }
+_WIDEST_ALIGNMENT = 16
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
 _MACRO = r"(?m)^[ \t]*#[ \t]*define\b(?:.*\\\n)*.*"
 _CHANGES_I = r"\bi\s*(([-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)|(\+\+|--)\s*i\b"
@@ -49,6 +50,8 @@ class Parameter(NamedTuple):
     is_pointer: bool
     #: Whether the text indexes it by `[i]` and uses it in no other way.
     is_plain: bool
+    #: What a pointer's address must be a multiple of, as far as that is certain.
+    alignment: int
 
 
 def _without_comments(text: str) -> str:
@@ -68,6 +71,18 @@ def _declarations(arguments: Arguments) -> list[str]:
     return [each for each in declarations if each.strip()]
 
 
+def _alignment(type_text: str, dtype: DType | None) -> int:
+    """The least that the type can need. A dtype does not say what C asks of a vector type."""
+    if type_text.count("*") > 1:
+        return np.dtype(np.uintp).alignment
+    if dtype is None:
+        return 1
+    if set(type_text.replace("*", " ").split()).intersection(dir(vec)):
+        count = len(dtype.names or ())
+        return dtype[0].itemsize if count == 3 else min(dtype.itemsize, _WIDEST_ALIGNMENT)
+    return dtype.alignment
+
+
 def _parameter(declaration: str, text: str) -> Parameter:
     # Old programs write through pointers that they declared const.
     declaration = " ".join(re.sub(r"\bconst\b", " ", declaration).split())
@@ -82,7 +97,8 @@ def _parameter(declaration: str, text: str) -> Parameter:
         dtype = None
     uses = re.findall(rf"(?<![.\w])(?<!->){name}\b(\s*\[\s*i\s*\])?", text)
     is_plain = indirections > 0 and bool(uses) and all(uses)
-    return Parameter(name, declaration, dtype, indirections > 0, is_plain)
+    alignment = _alignment(declaration[: match.start(1)], dtype) if indirections else 1
+    return Parameter(name, declaration, dtype, indirections > 0, is_plain, alignment)
 
 
 def read_parameters(arguments: Arguments, text: str, preamble: str) -> tuple[Parameter, ...]:

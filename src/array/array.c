@@ -306,11 +306,17 @@ array_view(Array *parent, PyArray_Descr *dtype, const Layout *layout, Py_ssize_t
 }
 
 Array *
+array_snapshot_as(Array *self, PyArray_Descr *dtype, const Layout *layout)
+{
+    return view_of(NULL, self, dtype, layout, 0);
+}
+
+Array *
 array_snapshot(Array *self)
 {
     Layout layout;
     array_get_layout(self, &layout);
-    return view_of(NULL, self, self->dtype, &layout, 0);
+    return array_snapshot_as(self, self->dtype, &layout);
 }
 
 Array *

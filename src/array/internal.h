@@ -50,6 +50,9 @@ int array_set_layout(Array *self, PyArray_Descr *dtype, const Layout *layout);
 /* Points it at the memory of any object that serves as a device pointer, or None for none. */
 int array_set_memory(Array *self, PyObject *gpudata);
 
+/* As array_snapshot, in another dtype and layout that start at the first element. */
+Array *array_snapshot_as(Array *self, PyArray_Descr *dtype, const Layout *layout);
+
 /* A new reference to a user's allocator; NULL, with no error, for what means the pool. */
 PyObject *own_allocator(PyObject *allocator);
 

@@ -12,7 +12,7 @@ enum { FAMILY, ARGUMENTS, STREAM, RANGE, TRUNCATE, ARGUMENT_COUNT };
 enum { OUTPUT = RANGE, ALLOCATOR };
 
 /* The fields of culet._snippets.Parameter. */
-enum { NAME, DECLARATION, DTYPE, IS_POINTER, IS_PLAIN, FIELD_COUNT };
+enum { NAME, DECLARATION, DTYPE, IS_POINTER, IS_PLAIN, ALIGNMENT, FIELD_COUNT };
 
 typedef struct {
     Family family;
@@ -161,11 +161,50 @@ read_arguments(Call *self)
     return 0;
 }
 
+/* Where a pointer argument points. It is 0 if there is nothing to reach, or no pointer at all. */
+static CUdeviceptr
+address_of(PyObject *value)
+{
+    if (is_array(value)) {
+        return ((Array *)value)->size == 0 ? 0 : ((Array *)value)->view.address;
+    }
+    DevicePointer pointer;
+    if (pointer_acquire(value, &pointer) < 0) {
+        PyErr_Clear();
+        return 0;
+    }
+    CUdeviceptr address = pointer.address;
+    pointer_release(&pointer);
+    return address;
+}
+
+/* A misaligned access would cost the context. */
+static int
+check_alignment(const Call *self, Py_ssize_t parameter)
+{
+    Py_ssize_t alignment = PyLong_AsSsize_t(field(self, parameter, ALIGNMENT));
+    if (alignment <= 1) {
+        return PyErr_Occurred() ? -1 : 0;
+    }
+    if ((address_of(self->argument[parameter]) & (size_t)(alignment - 1)) != 0) {
+        PyErr_Format(PyExc_ValueError,
+                     "%U() argument %zd, '%S', is misaligned: its address must be a multiple of "
+                     "%zd; pass a .copy() of the array",
+                     self->family.name, parameter + 1, field(self, parameter, DECLARATION),
+                     alignment);
+        return -1;
+    }
+    return 0;
+}
+
 /* A launch lets another context's memory through, for it may be a peer's. An array is refused. */
 static int
 check_arrays(const Call *self)
 {
     for (Py_ssize_t k = 0; k < self->count; k++) {
+        if (check_alignment(self, k) < 0) {
+            return -1;
+        }
         if (!is_array(self->argument[k])) {
             continue;
         }
@@ -341,8 +380,8 @@ reduction_result(const Call *self, PyObject *out, PyObject *allocator)
                          allocator);
     }
     Array *result = output_array(out, self->family.dtype);
-    if (result != NULL && (result->size == 0 || !is_addressable(result))) {
-        PyErr_Format(PyExc_ValueError, "%U() cannot store its result: out is empty or misaligned",
+    if (result != NULL && result->size == 0) {
+        PyErr_Format(PyExc_ValueError, "%U() cannot store its result: out is empty",
                      self->family.name);
         Py_CLEAR(result);
     }
@@ -374,6 +413,28 @@ run_reduction(Call *self, Array *result)
     return status;
 }
 
+/* Stores the result in the first element of `out`, by way of scratch if that may be misaligned. */
+static int
+reduce_into(Call *self, Array *out)
+{
+    Layout scalar;
+    scalar.ndim = 0;
+    Array *first = array_snapshot_as(out, out->dtype, &scalar);
+    if (first == NULL) {
+        return -1;
+    }
+    Array *target = is_addressable(first) ? (Array *)Py_NewRef(first)
+                                          : array_new(NULL, stream_context(self->stream),
+                                                      first->dtype, &scalar, NULL);
+    int status = target == NULL ? -1 : run_reduction(self, target);
+    if (status == 0 && target != first) {
+        status = array_assign(first, (PyObject *)target, self->stream);
+    }
+    Py_XDECREF(target);
+    Py_DECREF(first);
+    return status;
+}
+
 PyObject *
 user_reduction(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
@@ -382,12 +443,10 @@ user_reduction(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t co
     if (call_begin(&call, args, count) == 0) {
         result = reduction_result(&call, args[OUTPUT], args[ALLOCATOR]);
     }
-    bool is_shared = result != NULL && args[OUTPUT] != Py_None; /* so others may assign to it */
-    Array *target = is_shared ? array_snapshot(result) : (Array *)Py_XNewRef(result);
-    if (target == NULL || run_reduction(&call, target) < 0) {
+    if (result != NULL &&
+        (args[OUTPUT] == Py_None ? run_reduction(&call, result) : reduce_into(&call, result)) < 0) {
         Py_CLEAR(result);
     }
-    Py_XDECREF(target);
     call_end(&call);
     return (PyObject *)result;
 }

@@ -346,3 +346,10 @@ def test_a_view_is_filled_on_another_librarys_stream_without_the_arrays_allocato
 def test_a_read_only_array_is_not_filled(fresh):
     with pytest.raises(ValueError, match="read-only"):
         fresh(201).fill_uniform(gpuarray.broadcast_to(gpuarray.zeros(4, np.float32), 4))
+
+
+@each_of({kind: CLASSES[kind] for kind in (101, 201)})
+def test_a_misaligned_array_is_filled(fresh, kind):
+    data = gpuarray.zeros(44, np.uint8)[4:].view(np.float64)
+    fresh(kind).fill_uniform(data)
+    np.testing.assert_array_equal(data.get(), fresh(kind).gen_uniform(5, np.float64).get())

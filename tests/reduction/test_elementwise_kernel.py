@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from culet import driver, elementwise, gpuarray
+from culet import _dtypes, driver, elementwise, gpuarray
 from culet.elementwise import ElementwiseKernel
 from culet.gpuarray import to_gpu
 from culet.tools import ScalarArg, VectorArg, get_or_register_dtype
@@ -201,3 +201,33 @@ def test_a_warning_about_an_argument_points_at_the_call():
     with pytest.warns(driver.KernelArgumentWarning) as caught:
         clear(gpuarray.empty(4, np.int32))
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("declared", "dtype", "offset"),
+    [
+        ("float4 *x", gpuarray.vec.float4, 8),
+        ("const short2 x[]", gpuarray.vec.short2, 2),
+        ("float3 *x", gpuarray.vec.float3, 2),
+        ("double *x", "f8", 4),
+        ("pycuda::complex<float> *x", "c8", 2),
+        ("float **x", "u8", 4),
+    ],
+)
+def test_a_misaligned_pointer_is_refused(declared, dtype, offset):
+    kernel = ElementwiseKernel(f"int *first, {declared}", "x[i] = x[i + 1]")
+    shifted = gpuarray.zeros(48 + offset, np.uint8)[offset:].view(dtype)
+    for pointer in (shifted, shifted.ptr):
+        with pytest.raises(ValueError, match=r"argument 2.* misaligned"):
+            kernel(gpuarray.zeros(1, np.int32), pointer)
+
+
+def test_a_struct_like_a_vector_type_needs_only_its_own_alignment(monkeypatch):
+    point = gpuarray.vec.ushort2
+    monkeypatch.setitem(_dtypes._dtype_of_name, "point2", point)
+    kernel = ElementwiseKernel(
+        "point2 *p", "p[i].x = p[i].y", preamble="struct point2 { unsigned short x, y; };"
+    )
+    numbers = to_gpu(ramp(5, np.uint16))
+    kernel(numbers[1:].view(point))
+    assert_array_equal(numbers.get(), [0, 2, 2, 4, 4])

@@ -127,11 +127,26 @@ def test_the_old_sum_and_dot_kernels():
     assert int(get_dot_kernel(None, np.int32, np.int32)(a, a)) == np.dot(host, host)
 
 
-def test_an_out_that_is_misaligned_for_its_c_type_is_refused():
-    pair = gpuarray.vec.float2
-    add = "make_float2(a.x + b.x, a.y + b.y)"
-    total = ReductionKernel(pair, "make_float2(0, 0)", add, "x[i]", "const float2 *x")
+pair = gpuarray.vec.float2
+sum_pairs = ReductionKernel(
+    pair, "make_float2(0, 0)", "make_float2(a.x + b.x, a.y + b.y)", "x[i]", "const float2 *x"
+)
+
+
+def test_a_misaligned_input_is_refused():
     floats = to_gpu(np.float32([1, 2, 3, 4]))
-    with pytest.raises(ValueError, match="misaligned"):
-        total(floats.view(pair), out=floats[1:3].view(pair))
-    assert total(floats.view(pair)).get().item() == (4, 6)
+    with pytest.raises(ValueError, match=r"'float2 \*x'.* multiple of 8"):
+        sum_pairs(floats[1:3].view(pair))
+    assert sum_pairs(floats.view(pair)).get().item() == (4, 6)
+
+
+def test_out_may_have_any_alignment():
+    pairs, expected = (
+        to_gpu(np.float32([1, 2, 3, 4])).view(pair),
+        np.zeros(3, [("id", "i4"), ("sum", pair)]),
+    )
+    table = to_gpu(expected)
+    for out in (table["sum"][0], table["sum"][:0:-1]):
+        assert sum_pairs(pairs, out=out) is out
+    expected["sum"][::2] = (4, 6)
+    assert_array_equal(table.get(), expected)

@@ -163,7 +163,7 @@ class Generator:
         request = code, dtype.itemsize, dtype.kind == "f", float(mean), float(stddev)
         if not data.flags.writeable:
             raise ValueError("the array is read-only; fill a copy of it")
-        if data.flags.c_contiguous:
+        if data.flags.c_contiguous and _driver.is_addressable(data):
             self._draw(data, request, stream)
             return
         packed = _driver.array_allocate(data.shape, dtype, like=data).fill(data, stream)
