@@ -324,3 +324,24 @@ def test_a_mean_is_rounded_only_to_the_dtype_of_out(host, wider):
 def test_an_array_is_refused_as_ddof(spread):
     with pytest.raises(TypeError, match=r"takes a number .* item\(\)"):
         spread(to_gpu(np.float64([1, 2, 4])), ddof=to_gpu(np.array(1)))
+
+
+@pytest.mark.parametrize(
+    ("reduce", "values"),
+    [
+        (np.mean, [1e8, 1, 1, -1e8]),
+        (np.mean, [3e38] * 4),
+        (np.var, [2.0**63, -(2.0**63)] * 4),
+        (np.std, [2.0**63, -(2.0**63)] * 4),
+    ],
+)
+def test_a_wider_out_widens_the_sum(reduce, values):
+    host = np.float32(values)
+    found = reduce(to_gpu(host), out=gpuarray.empty((), np.float64))
+    assert_same(found, reduce(host, out=np.empty((), np.float64)))
+
+
+@pytest.mark.parametrize("position", [np.argmin, np.argmax])
+def test_a_position_is_not_stored_in_a_float(position):
+    with pytest.raises(TypeError, match="integer"):
+        position(to_gpu(floats(3)), out=gpuarray.empty((), np.float32))

@@ -138,6 +138,8 @@ def _dtypes(name: str, value: DType, dtype: DType | None, out: DType | None) -> 
         work = accumulation_dtype(value, dtype, out)
         return work, work
     if name in _POSITIONS:
+        if out is not None and out.kind not in "iub":
+            raise TypeError(f"{name}() gives positions, so out must hold integers, not {out}")
         return value, np.dtype(np.intp)
     if name in ("any", "all"):
         return value, np.dtype(bool)
@@ -146,6 +148,8 @@ def _dtypes(name: str, value: DType, dtype: DType | None, out: DType | None) -> 
 
     inexact = value if kind_of(value) in "fc" else np.dtype(np.float64)
     work = inexact if dtype is None else dtype
+    if dtype is None and out is not None and out.char in "dD":
+        work = np.promote_types(work, np.float64)
     if name == "mean":
         return work, work
     result = np.empty(0, inexact).real.dtype if dtype is None else dtype
