@@ -156,3 +156,34 @@ def test_compyte_views_host_arrays_and_shares_the_dtype_registry():
     assert tools.dtype_to_ctype(dtype) == compyte_dtypes.dtype_to_ctype(dtype) == "Span"
     parsed = compyte_dtypes.parse_c_arg_backend("Span *s", operator.eq, lambda *both: both)
     assert parsed == (dtype, "s")
+
+
+OLD_METHODS = {
+    "mul_add": (lambda a, b, **options: a.mul_add(2, b, 3, **options), 5 * HOST + 3),
+    "_axpbz": (lambda a, b, **options: a._axpbz(2, 1, a._new_like_me(), **options), 2 * HOST + 1),
+    "reverse": (lambda a, b, **options: a.reverse(**options), np.flip(HOST)),
+}
+
+
+@pytest.mark.parametrize("name", OLD_METHODS)
+def test_the_old_methods_ask_the_allocator_once_and_take_any_stream(name):
+    a, b = gpuarray.to_gpu(HOST), gpuarray.to_gpu(HOST + 1)
+    stream, buffer, requests = cuda.Stream(), cuda.mem_alloc(HOST.nbytes), []
+    a.allocator = b.allocator = lambda size: requests.append(size) or buffer
+
+    class Foreign:
+        def __cuda_stream__(self):
+            return stream.__cuda_stream__()
+
+    method, expected = OLD_METHODS[name]
+    result = method(a, b, stream=Foreign())
+    np.testing.assert_array_equal(result.get(stream=stream), expected, strict=True)
+    assert requests == [HOST.nbytes]
+
+
+@pytest.mark.parametrize(("first", "second", "factor"), [("i1", "f2", 3), ("i4", "i4", 0.3)])
+def test_mul_add_rounds_each_step_as_numpy_does(first, second, factor):
+    x, y = np.arange(100).astype(first), np.linspace(0, 77, 100).astype(second)
+    result = gpuarray.to_gpu(x).mul_add(factor, gpuarray.to_gpu(y), 0.7)
+    expected = (factor * x + 0.7 * y).astype(np.result_type(x, y))
+    np.testing.assert_array_equal(result.get(), expected, strict=True)

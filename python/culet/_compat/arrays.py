@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
@@ -44,17 +45,12 @@ def _memcpy_discontig(
         dst.set(src, async_=async_, stream=stream)
 
 
-def _stored(result: Any, out: Any) -> Any:
-    if out is None:
-        return result
-    out[...] = result
-    return out
+@functools.cache
+def _linear() -> Any:
+    """Imported late, since `gpuarray` needs this module first."""
+    from culet.gpuarray import _linear
 
-
-def _on(stream: Stream | None) -> Any:
-    import contextlib
-
-    return contextlib.nullcontext() if stream is None else stream
+    return _linear
 
 
 class LegacyMethods:
@@ -77,8 +73,7 @@ class LegacyMethods:
         return type(self)(self.shape, dtype, allocator=self.allocator, order=order)
 
     def _axpbz(self: Any, selffac: Any, other: Any, out: Any, stream: Stream | None = None) -> Any:
-        with _on(stream):
-            return _stored(selffac * self + other, out)
+        return _linear().scale_and_shift(selffac, self, other, out=out, stream=stream)
 
     def _axpbyz(
         self: Any,
@@ -103,13 +98,11 @@ class LegacyMethods:
         """Return `selffac * self + otherfac * other`, in the common dtype of the two arrays."""
         if out is None:
             out = self._new_like_me(_get_common_dtype(self, other))
-        with _on(stream):
-            return _stored(selffac * self + otherfac * other, out)
+        return _linear().scale_and_add(selffac, self, otherfac, other, out=out, stream=stream)
 
     def reverse(self: Any, stream: Stream | None = None) -> Any:
         """Return a copy with the elements in the opposite order, along every axis."""
-        with _on(stream):
-            return _stored(self[(slice(None, None, -1),) * self.ndim], self._new_like_me())
+        return self._new_like_me().fill(self[(slice(None, None, -1),) * self.ndim], stream)
 
     def __div__(self: Any, other: Any) -> Any:
         return self / other
