@@ -1,6 +1,11 @@
 /* Copying arrays: to the device, from it, and on it. What is packed needs no kernel. */
 #include "internal.h"
 
+/* A kernel holds whole elements in registers, so the time to compile it grows with their size.
+ * Larger records are copied as an axis of words, and larger scalars are uploaded. */
+#define LARGEST_WHOLE_RECORD 64
+#define LARGEST_SCALAR 256
+
 /* Whether its elements fill a range of memory, with `axes` in some order and no stride negative. */
 static bool
 is_dense(const Array *self, int *axes)
@@ -178,6 +183,47 @@ assign_by_kernel(Array *target, PyObject *source, Stream *stream)
     return result == NULL ? -1 : 0;
 }
 
+/* A view with a last axis of the widest words that make up an element. */
+static Array *
+view_as_words(Array *self)
+{
+    Py_ssize_t size = array_itemsize(self);
+    int type = size % 8 == 0   ? NPY_UINT64
+               : size % 4 == 0 ? NPY_UINT32
+               : size % 2 == 0 ? NPY_UINT16
+                               : NPY_UINT8;
+    PyArray_Descr *word = PyArray_DescrFromType(type);
+    if (word == NULL) {
+        return NULL;
+    }
+    Layout layout;
+    array_get_layout(self, &layout);
+    layout.shape[layout.ndim] = size / PyDataType_ELSIZE(word);
+    layout.strides[layout.ndim++] = PyDataType_ELSIZE(word);
+    Array *view = array_snapshot_as(self, word, &layout);
+    Py_DECREF(word);
+    return view;
+}
+
+static bool
+should_assign_words(const Array *target, const Array *source)
+{
+    return array_itemsize(target) > LARGEST_WHOLE_RECORD &&
+           Py_MAX(target->ndim, source->ndim) < MAX_DIMS &&
+           PyArray_EquivTypes(target->dtype, source->dtype);
+}
+
+static int
+assign_words(Array *target, Array *source, Stream *stream)
+{
+    Array *to = view_as_words(target);
+    Array *from = to == NULL ? NULL : view_as_words(source);
+    int status = from == NULL ? -1 : assign_by_kernel(to, (PyObject *)from, stream);
+    Py_XDECREF(from);
+    Py_XDECREF(to);
+    return status;
+}
+
 static bool
 have_one_layout(const Array *first, const Array *second)
 {
@@ -226,7 +272,9 @@ assign_array(Array *target, Array *source, Stream *stream)
             return copy_dense(target, source, stream);
         }
     }
-    return assign_by_kernel(target, (PyObject *)source, stream);
+    return should_assign_words(target, source)
+               ? assign_words(target, source, stream)
+               : assign_by_kernel(target, (PyObject *)source, stream);
 }
 
 /* The width of the pattern, up to 4 bytes, with which a memset could write a value; or 0. */
@@ -248,6 +296,9 @@ assign_scalar(Array *target, PyArrayObject *scalar, Stream *stream)
 {
     int axes[MAX_DIMS];
     size_t width = is_dense(target, axes) ? find_pattern(target, PyArray_BYTES(scalar)) : 0;
+    if (width == 0 && array_itemsize(target) > LARGEST_SCALAR) {
+        return array_upload(target, scalar, (Transfer){"assigning a large record", stream, true});
+    }
     if (width == 0) {
         return assign_by_kernel(target, (PyObject *)scalar, stream);
     }

@@ -40,3 +40,32 @@ def test_so_it_is_when_fused_or_picked():
     assert culet.fuse(lambda each: (each * 2).sum())(mask).item() == 2 * np.count_nonzero(BYTES)
     picked = gpuarray.subset_sum(gpuarray.to_gpu(chosen), mask)
     assert picked.item() == np.count_nonzero(BYTES.ravel()[chosen])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "mask[put(BYTES == 0)] = True",
+        "mask[:, ::2] = mask[:, 1::2]",
+        "mask[:, :40] = mask[:, :40].T",
+        "mask[[0, 1]] = mask[[5, 3]]",
+    ],
+)
+def test_a_byte_that_is_only_moved_is_kept(statement):
+    host, device = BYTES.copy(), gpuarray.to_gpu(BYTES)
+    exec(statement, {"BYTES": BYTES, "mask": host.view(bool), "put": np.asarray})
+    exec(statement, {"BYTES": BYTES, "mask": device.view(bool), "put": gpuarray.to_gpu})
+    assert_array_equal(device.get(), host)
+
+
+def test_a_moved_byte_is_converted_as_0_or_1():
+    mask, out = gpuarray.to_gpu(BYTES[0]).view(bool), gpuarray.empty(48, np.int32)
+    assert_array_equal(mask.take(np.arange(48), out=out).get(), BYTES[0] != 0)
+    assert_array_equal(gpuarray.where(mask, mask, mask, out).get(), BYTES[0] != 0)
+
+
+@pytest.mark.parametrize("put", [np.asarray, gpuarray.to_gpu])
+def test_take_reads_booleans_as_0_and_1(put):
+    values = np.arange(10, 14)
+    found = np.take(gpuarray.to_gpu(values), put(BYTES[0]).view(bool))
+    assert_array_equal(found.get(), np.take(values, BYTES[0].view(bool)))

@@ -168,6 +168,11 @@ def _build(
     return load_kernel(source, symbol, context, options=EXACT_ROUNDING)
 
 
+def moved_ctype(dtype: DType) -> str:
+    """The type that keeps every bit of a value, as C++'s bool does not for a byte above 1."""
+    return "unsigned char" if dtype.kind == "b" else storage_ctype(dtype)
+
+
 def _write_source(symbol: str, loop: Loop, types: tuple[Any, ...], variant: _Variant) -> str:
     spaces = ["space", "tiles"] if variant.side else ["space"]
     parameters = [f"culet::Space<{variant.ndim}> {space}" for space in spaces]
@@ -180,6 +185,8 @@ def _write_source(symbol: str, loop: Loop, types: tuple[Any, ...], variant: _Var
     ):
         ctype = storage_ctype(dtype)
         stored = ctype if access == "SCALAR" or types[n] is None else storage_ctype(types[n])
+        if not loop.computes and stored == ctype:
+            stored = ctype = moved_ctype(dtype)
         layout = f"culet::{access}, {variant.ndim}"
         if n >= len(loop.inputs):
             result = f"out{n - len(loop.inputs)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,17 +11,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from culet import _driver
-from culet._dtypes import storage_ctype
 from culet.gpuarray._array import GPUArray
-from culet.gpuarray._engine import Loop, elementwise
+from culet.gpuarray._engine import Loop, elementwise, moved_ctype
 from culet.gpuarray._math import where
 from culet.gpuarray._shapes import apart_from, broadcast_to, from_pool, require_array
 from culet.gpuarray._ufuncs import UFUNCS
 
 if TYPE_CHECKING:
+    from culet._dtypes import DType
     from culet.gpuarray._types import Shape, StreamLike
 
 _INT64 = np.dtype(np.int64)
+_LARGEST_WHOLE_RECORD = 64  # as in src/array/transfer.c
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
     "arrays are valid indices"
@@ -38,7 +40,7 @@ def _offset(first: int, count: int) -> str:
 @functools.cache
 def _gather(count: int) -> _driver.Elementwise:
     def resolve(types: tuple[Any, ...]) -> Loop:
-        body = f"out0 = load_anywhere<{storage_ctype(types[0])}>(in0 + {_offset(1, count)});"
+        body = f"out0 = load_anywhere<{moved_ctype(types[0])}>(in0 + {_offset(1, count)});"
         inputs = (types[0], *[_INT64] * (3 * count))
         return Loop(inputs, types[:1], body, computes=False, addressed=(0,))
 
@@ -101,6 +103,31 @@ def nonzero(a: GPUArray, stream: StreamLike = None) -> tuple[GPUArray, ...]:
         flat, index = UFUNCS[np.divmod](flat, length, stream=stream)
         indices.append(index)
     return flat, *reversed(indices)
+
+
+def _is_large(dtype: DType) -> bool:
+    return dtype.itemsize > _LARGEST_WHOLE_RECORD
+
+
+def _by_words(operands: Sequence[Any]) -> Sequence[Any]:
+    """The operands of a kernel that moves elements like those of the first.
+
+    Large records become a last axis of words, over which the other operands broadcast.
+    """
+    record = operands[0].dtype
+    if not _is_large(record):
+        return operands
+    word = np.dtype(f"u{math.gcd(record.itemsize, 8)}")
+
+    def split(operand: Any) -> Any:
+        if not isinstance(operand, GPUArray):
+            return operand
+        if operand.dtype != record:
+            return operand[..., None]
+        shape = (*operand.shape, record.itemsize // word.itemsize)
+        return _driver.array_view(operand, shape, (*operand.strides, word.itemsize), word)
+
+    return [split(operand) for operand in operands]
 
 
 # ---- Reading an index ----
@@ -240,10 +267,13 @@ def read(
     if result.shape != anchor.shape:
         raise ValueError(f"out has the shape {result.shape}, but the result has {anchor.shape}")
     gather = _gather(len(triples) // 3)
+    target = result
     if _driver.array_overlap(result, array):
-        return result.fill(gather(from_pool(anchor), *triples, stream=stream), stream)
-    gather(anchor, *triples, out=result, stream=stream)
-    return result
+        target = _driver.array_allocate(result.shape, result.dtype, like=result)
+    operands = [anchor, *triples, target]
+    *inputs, output = _by_words(operands) if target.dtype == array.dtype else operands
+    gather(*inputs, out=output, stream=stream)
+    return result if target is result else result.fill(target, stream)
 
 
 def _as_operand(value: Any, target: GPUArray, stream: StreamLike) -> Any:
@@ -252,7 +282,11 @@ def _as_operand(value: Any, target: GPUArray, stream: StreamLike) -> Any:
         converted = from_pool(value).astype(target.dtype, stream, copy=False)
         return apart_from(target, converted, stream)
     host = np.asarray(value, target.dtype)
-    return host if host.ndim == 0 else _driver.array_from_host(host, None, stream, True, target)
+    if host.ndim > 0:
+        return _driver.array_from_host(host, None, stream, True, target)
+    if _is_large(target.dtype):
+        return _driver.array_allocate((), target.dtype, like=target).fill(host, stream)
+    return host
 
 
 def write(array: GPUArray, index: Any, value: Any, stream: StreamLike = None) -> None:
@@ -267,7 +301,9 @@ def write(array: GPUArray, index: Any, value: Any, stream: StreamLike = None) ->
     mask = items[0]
     if len(items) == 1 and isinstance(mask, GPUArray) and _is_mask(mask) and value.ndim == 0:
         _check_mask(mask, array, 0)  # this needs no count, so it does not wait
-        where(mask[(..., *[None] * (array.ndim - mask.ndim))], value, array, array, stream)
+        mask = mask[(..., *[None] * (array.ndim - mask.ndim))]
+        array, mask, value = _by_words([array, mask, value])
+        where(mask, value, array, array, stream)
         return
 
     items = [apart_from(array, x, stream) if isinstance(x, GPUArray) else x for x in items]
@@ -276,7 +312,7 @@ def write(array: GPUArray, index: Any, value: Any, stream: StreamLike = None) ->
         value = value[0]
     if value.ndim > 0:
         value = broadcast_to(value, anchor.shape)
-    _scatter(len(triples) // 3)(anchor, value, *triples, stream=stream)
+    _scatter(len(triples) // 3)(*_by_words([anchor, value, *triples]), stream=stream)
 
 
 # ---- Public functions ----
@@ -297,8 +333,10 @@ def take(
         flat.allocator = a.allocator
         a, axis = flat, 0
     indices = _classify(indices)
-    if _is_mask(indices):
-        indices = indices.view(np.uint8)
+    if _is_mask(indices) and isinstance(indices, GPUArray):
+        indices = from_pool(indices).astype(np.uint8, stream)
+    elif _is_mask(indices):
+        indices = indices.astype(np.uint8)
     return read(a, (*[slice(None)] * normalize_axis_index(axis, a.ndim), indices), out, stream)
 
 
