@@ -66,11 +66,8 @@ is_ours_to_answer(PyObject *operand)
 }
 
 static PyObject *
-apply(int number, PyObject *left, PyObject *right, bool in_place)
+call_operator(int number, PyObject *left, PyObject *right, bool in_place)
 {
-    if (right != NULL && !(is_ours_to_answer(left) && is_ours_to_answer(right))) {
-        Py_RETURN_NOTIMPLEMENTED;
-    }
     if (require_registration() < 0) {
         return NULL;
     }
@@ -78,6 +75,15 @@ apply(int number, PyObject *left, PyObject *right, bool in_place)
     PyObject *inputs[] = {left, right};
     return elementwise_call(operation, inputs, right == NULL ? 1 : 2, in_place ? left : NULL, NULL,
                             NULL);
+}
+
+static PyObject *
+apply(int number, PyObject *left, PyObject *right, bool in_place)
+{
+    if (right != NULL && !(is_ours_to_answer(left) && is_ours_to_answer(right))) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    return call_operator(number, left, right, in_place);
 }
 
 #define DEFINE_BINARY(slot, ufunc) \
@@ -99,10 +105,34 @@ apply(int number, PyObject *left, PyObject *right, bool in_place)
 BINARY_OPERATORS(DEFINE_BINARY)
 UNARY_OPERATORS(DEFINE_UNARY)
 
-static PyObject *
-array_compare(PyObject *left, PyObject *right, int comparison)
+/* Whether NumPy might find elements equal to it: a string, a Fraction, a date, but no sentinel. */
+static bool
+may_equal_elements(const Array *self, PyObject *other)
 {
-    return apply(OPERATOR_less + comparison, left, right, false);
+    return PySequence_Check(other) || PyNumber_Check(other) ||
+           (PyDataType_ISDATETIME(self->dtype) && other != Py_None);
+}
+
+/* If both sides decline == or !=, Python compares identities, which is no answer for a value. So
+ * the other side has its turn here, and if it declines, the operator refuses it with a reason. */
+static PyObject *
+array_compare(PyObject *self, PyObject *other, int comparison)
+{
+    if (is_ours_to_answer(other)) {
+        return call_operator(OPERATOR_less + comparison, self, other, false);
+    }
+    if ((comparison != Py_EQ && comparison != Py_NE) || !may_equal_elements((Array *)self, other)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    richcmpfunc reflected = Py_TYPE(other)->tp_richcompare;
+    if (reflected != NULL) {
+        PyObject *answer = reflected(other, self, comparison);
+        if (answer != Py_NotImplemented) {
+            return answer;
+        }
+        Py_DECREF(answer);
+    }
+    return call_operator(OPERATOR_less + comparison, self, other, false);
 }
 
 static PyObject *

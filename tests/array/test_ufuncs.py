@@ -1,8 +1,11 @@
 """Every ufunc against NumPy, on the edge values of every dtype."""
 
 import contextlib
+import datetime
 import itertools
 import operator
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -205,6 +208,34 @@ def test_out_must_be_of_the_results_kind_and_shape(pair):
 def test_host_data_is_not_an_operand(apply, other, pair):
     with pytest.raises(TypeError, match="to_gpu"):
         apply(pair(3)[1], other)
+
+
+@pytest.mark.parametrize("other", ["c", b"c", range(3), Fraction(1), Decimal(1)], ids=repr)
+@pytest.mark.parametrize(
+    "compare", [operator.eq, operator.ne, operator.contains, lambda a, b: b == a]
+)
+def test_a_value_that_cannot_be_compared_is_refused(compare, other, pair):
+    with pytest.raises(TypeError, match=f"not .*{type(other).__name__}"):
+        compare(pair(3)[1], other)
+
+
+def test_dates_are_not_compared_by_identity():
+    with pytest.raises(TypeError, match="date"):
+        operator.eq(gpuarray.zeros(3, "M8[D]"), datetime.date(1970, 1, 1))
+
+
+def test_what_is_no_value_is_unequal(pair):
+    a = pair(3)[1]
+    for other in (None, ..., object()):
+        assert (a == other, a != other, other in a) == (False, True, False)
+    assert operator.eq(gpuarray.zeros(3, "S3"), None) is False
+
+
+def test_another_librarys_array_gets_its_turn_to_compare(pair):
+    class Other:
+        __getitem__ = __eq__ = __ne__ = lambda self, other: "mine"
+
+    assert (pair(3)[1] == Other(), pair(3)[1] != Other()) == ("mine", "mine")
 
 
 def test_an_unknown_operand_gets_its_turn(pair):

@@ -217,7 +217,8 @@ class GPUArray(_driver.ArrayBase, LegacyMethods):
         return iter(self[::-1])
 
     def __contains__(self, value: Operand) -> bool:
-        return bool((_shapes.from_pool(self) == value).any())
+        equal = _shapes.from_pool(self) == value
+        return bool(equal if isinstance(equal, bool) else equal.any())
 
     # ---- On the device ----
 
