@@ -164,6 +164,36 @@ def test_arange_equals_numpy(args, same):
     same(gpuarray.arange(*args, np.dtype(np.int32)), np.arange(*args, dtype=np.int32))
 
 
+@pytest.mark.parametrize(
+    "args",
+    [
+        tuple(np.float32([0, 0.3, 0.1])),
+        tuple(np.float16([0.1, 2, 0.1])),
+        (0.1, 0.7, np.array(0.2, np.float32)),
+        (0, 1, np.inf),
+        (0, 1, -np.inf),
+        (1, 1, np.inf),
+        (0, -1e-300, -1e300),
+    ],
+)
+def test_arange_counts_in_the_precision_of_its_arguments(args, same):
+    same(gpuarray.arange(*args), np.arange(*args))
+
+
+def test_linspace_refuses_sequences():
+    with pytest.raises(TypeError, match=r"linspace.* numbers"):
+        gpuarray.linspace([0, 1], [1, 2], 3)
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF", "FF"])
+@pytest.mark.parametrize("columns", [(4, 2), (1, 2), (1, 1)])
+def test_a_concatenation_is_laid_out_as_numpys(orders, columns, pair, same):
+    pairs = [pair((3, n), order=order) for n, order in zip(columns, orders, strict=True)]
+    expected, actual = (np.concatenate(arrays, 1) for arrays in zip(*pairs, strict=True))
+    same(actual, expected)
+    assert actual.strides == expected.strides
+
+
 @pytest.mark.parametrize("args", [(0, 1), (0.1, -7, 13), (2, 3, 1), (2, 3, 0), (0, 9, 7, False)])
 def test_linspace_equals_numpy(args, same):
     same(gpuarray.linspace(*args), np.linspace(*args))

@@ -18,6 +18,8 @@ CALLS = """
     np.where(a > 4, a, 0); np.where(a > 4)[1]; np.flatnonzero(a > 4); np.clip(a, 2, 5)
     np.take(a, [1, 5]); np.isclose(a, 3.00001); np.round(a / 8, 2); (a.astype("i4") * 15).round(-1)
     np.broadcast_to(a[0], (2, 4)).ravel("K"); a.any(np.int64(1)); np.angle(a, deg=True)
+    np.moveaxis(a[(None,) * 22], (0, -1), (-1, 1)); np.var(a, correction=1)
+    np.std(a[:, :3], 1, correction=1)
 """
 
 QUESTIONS = """
@@ -27,6 +29,7 @@ QUESTIONS = """
     np.array_equal(a * np.nan, a * np.nan); np.array_equal(a * np.nan, a * np.nan, equal_nan=True)
     np.array_equal(a * np.nan, a, equal_nan=True); a.flags["W"]; a.T.flags["FORC"]
     [(v := a[::2]).astype("f", order=order, copy=False) is v for order in "kAcF"]
+    np.array_equal(a[0, 0], None); np.array_equal(None, a[0, 0])
 """
 
 
@@ -66,6 +69,23 @@ def test_copyto_checks_the_cast(pair, same):
 def test_what_the_device_lacks_is_a_type_error(call, pair):
     with pytest.raises(TypeError, match=r"\.get\(\)"):
         eval(call, {"np": np, "a": pair((3, 4))[1]})
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        ("np.zeros_like(a, shape=2)", TypeError, r"numpy.zeros_like.*'shape'"),
+        ("np.ones_like(a, None, 'K', True)", TypeError, r"numpy.ones_like.*too many"),
+        ("np.concatenate([a], casting='no')", TypeError, r"numpy.concatenate.*'casting'"),
+        ("np.isclose(a, [1, 2, 3])", TypeError, r"isclose.* not list.*to_gpu"),
+        ("np.allclose((1, 2, 3), a)", TypeError, r"not tuple.*to_gpu"),
+        ("np.var(a, ddof=1, correction=1)", ValueError, "ddof and correction"),
+        ("np.moveaxis(a, 0, ())", ValueError, "same number"),
+    ],
+)
+def test_an_error_names_its_cause(call, error, message, pair):
+    with pytest.raises(error, match=message):
+        eval(call, {"np": np, "a": pair(3)[1]})
 
 
 def test_another_librarys_array_gets_its_turn(pair):

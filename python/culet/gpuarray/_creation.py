@@ -145,6 +145,19 @@ _arange = elementwise("arange", 2, 1, _resolve_arange)
 _linspace = elementwise_into("linspace", 4, 1, _resolve_linspace)
 
 
+def _count_steps(start: Any, stop: Any, step: Any) -> int:
+    """The length of a range, worked out in the precision of its arguments."""
+    if step == 0:
+        raise ZeroDivisionError("arange() cannot count in steps of 0")
+    distance = stop - start
+    steps = np.asarray((distance / step).real, np.float64).item()
+    if not math.isfinite(steps):
+        raise ValueError(f"arange cannot count from {start} to {stop} in steps of {step}")
+    if steps == 0 and distance.real != 0:  # the step dwarfs the distance
+        return int(math.copysign(1, steps) > 0)
+    return max(math.ceil(steps), 0)
+
+
 def arange(
     start: Any = None,
     stop: Any = None,
@@ -161,19 +174,17 @@ def arange(
     if start is None and stop is None:
         raise TypeError("arange() needs a value to stop at")
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
-    given = [np.asarray(value) for value in (start, stop, 1 if step is None else step)]
+    step = 1 if step is None else step
+    given = [np.asarray(value) for value in (start, stop, step)]
     if dtype is None:
         dtype = np.result_type(np.intp, *given)
-    start, stop, step = (value.item() for value in given)
+    if all(value.dtype.kind in "biu" for value in given):  # Python's integers cannot overflow
+        start, stop, step = (value.item() for value in given)
 
-    steps = (stop - start) / step
-    if not math.isfinite(steps.real):
-        raise ValueError(f"arange cannot count from {start} to {stop} in steps of {step}")
-    result = _driver.array_allocate(max(math.ceil(steps.real), 0), dtype, allocator)
+    result = _driver.array_allocate(_count_steps(start, stop, step), dtype, allocator)
     if result.size:
-        first, second = (
-            np.array(x, result.dtype) for x in (start, start + step * (steps.real > 1))
-        )
+        leading = (start, start + step if result.size > 1 else start)
+        first, second = (np.array(np.asarray(x).item(), result.dtype) for x in leading)
         _arange(first, second, out=result, stream=stream)
     return result
 
@@ -192,6 +203,8 @@ def linspace(
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    if np.ndim(start) > 0 or np.ndim(stop) > 0:
+        raise TypeError("linspace() takes numbers as start and stop; stack() several ranges")
     working = np.result_type(start, stop, 1.0)
     first, last = working.type(start), working.type(stop)
     intervals = num - 1 if endpoint else num

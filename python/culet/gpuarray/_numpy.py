@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,21 @@ def call_function(function: Any, types: Iterable[type], args: Any, kwargs: Any) 
         return NotImplemented
     if function not in FUNCTIONS:
         raise _lacking(f"{function.__module__}.{function.__name__}")
-    return FUNCTIONS[function](*args, **kwargs)
+    try:
+        return FUNCTIONS[function](*args, **kwargs)
+    except TypeError:
+        _check_arguments(function, args, kwargs)
+        raise
+
+
+def _check_arguments(function: Any, args: Any, kwargs: Any) -> None:
+    """Raise in the name of NumPy's function, if ours does not take these arguments."""
+    import inspect
+
+    try:
+        inspect.signature(FUNCTIONS[function]).bind(*args, **kwargs)
+    except TypeError as error:
+        raise _lacking(f"numpy.{function.__name__} with these arguments ({error})") from None
 
 
 # ---- Adapters, for where NumPy's signature is not ours ----
@@ -84,6 +98,20 @@ def _method(name: str) -> Callable[..., Any]:
     def call(a: Any, *args: Any, **kwargs: Any) -> Any:
         _shapes.require_array(name, a)
         return getattr(a, name)(*args, **kwargs)
+
+    return call
+
+
+def _spread(name: str) -> Callable[..., Any]:
+    """For var and std, whose `correction` is another name for `ddof`."""
+    method = _method(name)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "correction" in kwargs:
+            if kwargs.get("ddof", 0) != 0:
+                raise ValueError("ddof and correction can't be provided simultaneously")
+            kwargs["ddof"] = kwargs.pop("correction")
+        return method(*args, **kwargs)
 
     return call
 
@@ -149,8 +177,13 @@ def _flip(m: GPUArray, axis: Any = None) -> Any:
 
 
 def _moveaxis(a: GPUArray, source: Any, destination: Any) -> Any:
-    numbered = np.broadcast_to(0, range(a.ndim))  # each axis's length is its number
-    return a.transpose(np.moveaxis(numbered, source, destination).shape)
+    source = normalize_axis_tuple(source, a.ndim, "source")
+    destination = normalize_axis_tuple(destination, a.ndim, "destination")
+    if len(source) != len(destination):
+        raise ValueError("source and destination must have the same number of elements")
+    moved = dict(zip(destination, source, strict=True))
+    others = (axis for axis in range(a.ndim) if axis not in source)
+    return a.transpose([moved[n] if n in moved else next(others) for n in range(a.ndim)])
 
 
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind") -> None:
@@ -167,6 +200,9 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind") -> None:
 def _isclose(
     a: Any, b: Any, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Any:
+    for operand in (a, b):
+        if isinstance(operand, Sequence):
+            _shapes.require_array("isclose", operand)
     b = b * 1.0 if np.result_type(b).kind in "iub" else b
     close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close
@@ -176,13 +212,17 @@ def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if np.shape(a1) != np.shape(a2):
         return False
     equal = a1 == a2
+    if isinstance(equal, bool):  # one is no value, as None is not
+        return equal
     return bool((equal | (a1 != a1) & (a2 != a2) if equal_nan else equal).all())
 
 
-_METHODS = ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "cumsum")
+_METHODS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "cumsum")
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): _method(name) for name in (*_METHODS, "take", "nonzero")},
+    np.var: _spread("var"),
+    np.std: _spread("std"),
     np.amin: _method("min"),
     np.amax: _method("max"),
     np.any: _truth(_reductions.any),

@@ -181,6 +181,13 @@ def ravel(a: GPUArray, order: str = "C", stream: StreamLike = None) -> GPUArray:
     return _packed_in_shape(a, (a.size,), _reading_order(a, order), stream)
 
 
+def _joined_order(arrays: Sequence[GPUArray]) -> str:
+    """Fortran's if all have it, and one has no axis of length 1 to leave it in doubt."""
+    if not all(array._f_contiguous for array in arrays):
+        return "C"
+    return "F" if any(min(array.shape) > 1 for array in arrays) else "C"
+
+
 def concatenate(
     arrays: Iterable[GPUArray],
     axis: int | None = 0,
@@ -213,7 +220,7 @@ def concatenate(
 
     if out is None:
         dtype = np.result_type(*(array.dtype for array in arrays)) if dtype is None else dtype
-        out = _driver.array_allocate(shape, dtype, allocator, like=first)
+        out = _driver.array_allocate(shape, dtype, allocator, _joined_order(arrays), first)
     elif out.shape != shape:
         raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
     for array in arrays:
