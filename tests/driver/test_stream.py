@@ -1,4 +1,6 @@
+import re
 import signal
+import sys
 import threading
 import time
 
@@ -114,6 +116,61 @@ def test_a_failing_callback_is_shown_and_the_next_one_runs(monkeypatch):
     failing, following = stream.add_callback(int, "x"), stream.add_callback(int, "1")
     assert following.result(10) == 1
     assert [each.exc_value for each in shown] == [failing.exception()]
+
+
+def test_callbacks_go_on_after_the_excepthook_fails(monkeypatch):
+    shown = []
+    monkeypatch.setattr(threading, "excepthook", lambda details: 1 / 0)
+    monkeypatch.setattr(sys, "excepthook", lambda kind, *rest: shown.append(kind))
+    stream = driver.Stream()
+    failing, following = stream.add_callback(int, "x"), stream.add_callback(int, "1")
+    assert following.result(10) == 1
+    assert (type(failing.exception(10)), shown) == (ValueError, [ZeroDivisionError])
+
+
+def test_callbacks_go_on_after_a_futures_own_callback_exits(monkeypatch):
+    shown = []
+    monkeypatch.setattr(threading, "excepthook", shown.append)
+    stream, release = driver.Stream(), threading.Event()
+    stream.add_callback(release.wait, 30).add_done_callback(lambda future: sys.exit())
+    release.set()
+    assert stream.add_callback(int, "1").result(10) == 1
+    assert [each.exc_type for each in shown] == [SystemExit]
+
+
+@pytest.mark.parametrize("wait", ["result", "exception"])
+def test_a_callback_cannot_wait_for_a_later_one_of_its_stream(monkeypatch, wait):
+    monkeypatch.setattr(threading, "excepthook", lambda details: None)
+    stream = driver.Stream()
+    waiting = stream.add_callback(lambda: getattr(stream.add_callback(int), wait)(5))
+    with pytest.raises(RuntimeError, match="cannot run until this callback has returned"):
+        waiting.result(10)
+    earlier = stream.add_callback(int, "1")
+    assert stream.add_callback(earlier.result).result(10) == 1
+
+
+def test_callbacks_of_two_streams_may_wait_for_each_other_but_not_in_a_circle(run_python):
+    code = """
+        import culet.autoinit
+        from culet.driver import Stream
+        one, other = Stream(), Stream()
+        print(one.add_callback(lambda: other.add_callback(int, "1").result()).result())
+        back = lambda: one.add_callback(int).result()
+        print(one.add_callback(lambda: other.add_callback(back).result()).exception())
+    """
+    assert re.match("1\n.*cannot run until this callback", run_python(code).stdout)
+
+
+def test_a_callback_that_is_added_as_the_interpreter_exits_is_run(run_python):
+    code = """
+        import threading, culet.autoinit
+        from culet.driver import Stream
+        one, other = Stream(), Stream()
+        one.add_callback(threading.main_thread().join)
+        one.add_callback(other.add_callback, print, "ran")
+    """
+    result = run_python(code)
+    assert (result.stdout, result.stderr) == ("ran\n", "")
 
 
 def test_other_threads_run_during_a_wait(gate):
