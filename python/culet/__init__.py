@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = ["capture", "fuse", "timeit"]
 
-_find, _ = _lazy.on_demand(
+_find, _names = _lazy.on_demand(
     globals(),
     {"culet._fuse": "fuse", "culet.driver._graph": "capture", "culet.driver._timing": "timeit"},
 )
@@ -26,3 +26,8 @@ def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("culet._cli").version()
     return _find(name)
+
+
+def __dir__() -> list[str]:
+    hidden = {"Any", "TYPE_CHECKING", "importlib", "_find", "_lazy", "_names"}
+    return sorted({*_names(), "__version__"} - hidden)
