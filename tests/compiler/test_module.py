@@ -152,6 +152,13 @@ def test_late_instances_may_share_what_nothing_changes(stateful):
         stateful.get_global("factor")
 
 
+def test_an_unknown_name_lists_every_late_instance(stateful):
+    for n in (1, 2):
+        stateful.get_function(f"times<{n}>")
+    with pytest.raises(driver.LogicError, match=r"'times'; its kernels are .*times<1>, times<2>"):
+        stateful.get_function("times")
+
+
 @pytest.mark.parametrize(
     ("method", "first", "second"),
     [

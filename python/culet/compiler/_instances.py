@@ -65,7 +65,7 @@ class Instances:
         holders = [copy for copy in self._copies if _names.kernel(copy.binary, name)]
         split: list[str] = []
         for copy in holders or self._copies[-1:]:
-            symbol = _names.require_kernel(copy.binary, name)
+            symbol = _names.require_kernel(copy.binary, name, self.binaries())
             variables = copy.variables_of(symbol)
             others = [other for other in self._copies if other is not copy]
             split = [v for v in variables if any(other.would_split(v, copy) for other in others)]

@@ -1,7 +1,7 @@
 """From a name in the source to the symbol in a binary."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from culet.compiler._binary import Binary
 from culet.cubin import Kernel
@@ -35,18 +35,19 @@ def kernel(binary: Binary, name: str) -> str | None:
     return symbols[0] if len(symbols) == 1 else None
 
 
-def require_kernel(binary: Binary, name: str) -> str:
-    """Like `kernel`, but a `LogicError` lists the names that would do."""
+def require_kernel(binary: Binary, name: str, copies: Sequence[Binary] = ()) -> str:
+    """Like `kernel`, but a `LogicError` lists the names that would do, here or in the `copies`."""
     symbols = _matches(binary, name)
     if len(symbols) == 1:
         return symbols[0]
     from culet.driver import LogicError
 
-    labels = _labels(binary)
     if symbols:
+        labels = _labels(binary)
         choices = "; ".join(sorted(labels[symbol] for symbol in symbols))
         raise LogicError(f"{name!r} could be any of several kernels; ask for one of: {choices}")
-    known = f"its kernels are {', '.join(sorted(labels.values()))}" if labels else "it has none"
+    names = sorted(KernelTable([binary, *copies]))
+    known = f"its kernels are {', '.join(names)}" if names else "it has none"
     raise LogicError(
         f"the module has no kernel named {name!r}; {known} "
         '(a template is named with its arguments, as in "scale<float, 4>")'
