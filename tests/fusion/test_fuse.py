@@ -111,6 +111,34 @@ def test_a_named_tuple_and_an_argument_are_returned_as_such():
     assert (result.same is a, result.number) == (True, 5)
 
 
+def test_results_may_be_nested_and_in_a_dict():
+    def function(a):
+        return {"first": a + 1, "rest": (a * a - 1, [a, None]), "unit": "m"}
+
+    (a,) = upload([A])
+    result = culet.fuse(function)(a)
+    assert list(result) == ["first", "rest", "unit"]
+    assert_same((result["first"], result["rest"][0]), (A + 1, A * A - 1))
+    assert (result["rest"][1][0] is a, result["rest"][1][1], result["unit"]) == (True, None, "m")
+
+
+def test_real_and_imaginary_parts_can_be_assigned():
+    def function(z, a):
+        z.imag = z.real
+        z.real *= a
+        a.real = 0
+
+    hosts = [A + 1j * B, B.copy()]
+    on_device = upload(hosts)
+    culet.fuse(function)(*on_device)
+    function(*hosts)
+    assert_same(on_device, hosts)
+
+
+def test_ldexp_truncates_an_exponent_as_it_does_unfused():
+    assert_same(culet.fuse(cumath.ldexp)(*upload([A, B])), np.ldexp(A, B.astype(np.int32)))
+
+
 def test_scalars_are_arguments_and_the_body_runs_once():
     runs = []
 
@@ -398,6 +426,11 @@ def test_in_a_second_context(own_context):
         (lambda a, s: gpuarray.to_gpu(A) + a, "pass each GPUArray as an argument"),
         (lambda a, s: cumath.sin(a, stream=driver.Stream()), "runs on one stream"),
         (lambda a, s: a << 1, "left_shift"),
+        (lambda a, s: a.sum(initial=5), r"sum\(\) takes axis, dtype, out, keepdims, not initial"),
+        (lambda a, s: a.max(0, None, True, 5), r"max\(\) takes axis, out, keepdims, not 4 arg"),
+        (lambda a, s: setattr(a, "imag", 0), "does not have imaginary part"),
+        (lambda a, s: SimpleNamespace(a=a), "cannot return a SimpleNamespace; return arrays"),
+        (lambda a, s: type(s)(3), "cannot use its values like this"),
     ],
 )
 def test_what_cannot_be_fused_is_a_clear_error(function, message):

@@ -1,8 +1,8 @@
 """`culet.fuse`: runs a function once on stand-ins, and from then on as the kernel it describes.
 
-`standins` record what the function does in a `trace`, `kernels` writes that as C++ for the
-elementwise and reduction engines, and `program` is what runs at each call, behind any `guards`,
-which watch the function's outer `variables`.
+`standins` record what the function does in a `trace`, which ends with its `results`. `kernels`
+writes that as C++ for the elementwise and reduction engines, and `program` is what runs at each
+call, behind any `guards`, which watch the function's outer `variables`.
 """
 
 from __future__ import annotations
@@ -14,13 +14,8 @@ from typing import Any, ParamSpec, TypeVar
 from culet._driver import operand_types
 from culet._fuse import guards
 from culet._fuse.program import Program
-from culet._fuse.standins import (
-    StandIn,
-    TracedArray,
-    TracedScalar,
-    record_results,
-    updated_arguments,
-)
+from culet._fuse.results import record_results, updated_arguments
+from culet._fuse.standins import StandIn, TracedArray, TracedScalar
 from culet._fuse.trace import NUMBERS, SWITCHES, Trace, name_of
 from culet.gpuarray import GPUArray
 
@@ -77,7 +72,7 @@ def _compile(
         )
         result = record_results(trace, stand_ins, returned)
     except (TypeError, AttributeError) as error:
-        if any(kind.__name__ in str(error) for kind in (TracedArray, TracedScalar)):
+        if any(kind.__name__ in str(error) for kind in (StandIn, TracedArray, TracedScalar)):
             raise _unsupported(trace, error) from error
         raise
     finally:

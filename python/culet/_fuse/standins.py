@@ -20,7 +20,8 @@ from culet.gpuarray._engine import Loop, loop_of
 # ---- Recording operations ----
 
 
-def _node(trace: Trace, value: Any) -> Node:
+def node_of(trace: Trace, value: Any) -> Node:
+    """The node of a stand-in, or a new one for a number."""
     if isinstance(value, StandIn):
         if value._trace is not trace or not trace.is_open:
             raise TypeError(
@@ -79,7 +80,7 @@ def _on_host(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def _scalar(trace: Trace, value: Any) -> Slot:
-    node = _node(trace, value)
+    node = node_of(trace, value)
     if not isinstance(node, Slot) or node.arrays:
         raise TypeError(f"{trace.name}() uses an array where it needs a number")
     return node
@@ -162,9 +163,9 @@ class StandIn:
         trace = self._trace
         if stream is not None:
             self._refuse("runs on one stream; call it in a `with stream:` block")
-        operands = [_node(trace, each) for each in inputs]
+        operands = [node_of(trace, each) for each in inputs]
         targets = out if isinstance(out, tuple) else (out,) + (None,) * (operation.nout - 1)
-        given = [None if each is None else _node(trace, each).type for each in targets]
+        given = [None if each is None else node_of(trace, each).type for each in targets]
         types = [each.type for each in operands]
         loop = loop_of(operation, (*types, *given))
         integers = [n for n, kind in enumerate(types) if kind is int]
@@ -252,7 +253,7 @@ class TracedArray(StandIn):
     def __setitem__(self, index: Any, value: Any) -> None:
         if index is not ... and not (isinstance(index, slice) and index == slice(None)):
             self._shapeless()
-        self._assign(_node(self._trace, value))
+        self._assign(node_of(self._trace, value))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> TracedArray:
         if not copy and self.dtype == dtype:
@@ -266,13 +267,32 @@ class TracedArray(StandIn):
         loop = Loop((self.dtype,), (np.empty(0, self.dtype).real.dtype,), f"out0 = {expression};")
         return TracedArray(self._trace, *compute(loop, [self._node]))
 
+    def _set_component(self, parts: str, value: Any) -> None:
+        part = np.empty(0, self.dtype).real.dtype
+        operands = [self._node, _convert(self._trace, node_of(self._trace, value), part)]
+        loop = Loop((self.dtype, part), (self.dtype,), f"out0 = decltype(out0)({parts});")
+        self._assign(*compute(loop, operands))
+
     @property
     def real(self) -> TracedArray:
         return self._component("in0.real()") if self.dtype.kind == "c" else self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        if self.dtype.kind == "c":
+            self._set_component("in1, in0.imag()", value)
+        else:
+            self[...] = value
+
     @property
     def imag(self) -> TracedArray:
         return self._component("in0.imag()" if self.dtype.kind == "c" else "((void)in0, 0)")
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self._set_component("in0.real(), in1", value)
 
     def conj(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self
@@ -299,7 +319,7 @@ class TracedArray(StandIn):
             for each in (axis, keepdims, *[ddof] * (name in ("var", "std")))
         ]
         dtype = None if dtype is None else np.dtype(dtype)
-        return TracedArray(trace, kernels.reduce(trace, name, _node(trace, self), dtype, options))
+        return TracedArray(trace, kernels.reduce(trace, name, node_of(trace, self), dtype, options))
 
 
 # ---- Their operators and reductions, from tables ----
@@ -365,9 +385,17 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _reduction(name: str, positional: tuple[str, ...]) -> Callable[..., Any]:
-    return lambda self, *args, **options: self._trace_reduction(
-        name, **dict(zip(positional[: len(args)], args, strict=True)), **options
-    )
+    def method(self: TracedArray, *args: Any, **options: Any) -> TracedArray:
+        unknown = [each for each in options if each not in positional]
+        if unknown or len(args) > len(positional):
+            given = ", ".join(unknown) or f"{len(args)} arguments"
+            raise TypeError(
+                f"in the fused function {self._trace.name}(), {name}() takes "
+                f"{', '.join(positional)}, not {given}"
+            )
+        return self._trace_reduction(name, **dict(zip(positional, args, strict=False)), **options)
+
+    return method
 
 
 def _add_methods() -> None:
@@ -382,33 +410,3 @@ def _add_methods() -> None:
 
 
 _add_methods()
-
-# ---- The end of a trace ----
-
-
-def updated_arguments(arguments: list[Any]) -> dict[Computed, Slot]:
-    """The last value of each argument that was written to, and that argument's slot."""
-    return {
-        each._node: slot
-        for position, each in enumerate(arguments)
-        if isinstance(each, TracedArray) and isinstance(each._node, Computed)
-        for slot in each._node.arrays
-        if slot.index == position
-    }
-
-
-def record_results(trace: Trace, arguments: list[Any], returned: Any) -> Slot:
-    """Add the steps that update the arguments and make the results. Gives the slot to return."""
-    targets = updated_arguments(arguments)
-    is_sequence = isinstance(returned, tuple | list)
-    nodes = [
-        trace.constant(None) if each is None else _node(trace, each)
-        for each in (returned if is_sequence else [returned])
-    ]
-    computed = dict.fromkeys(each for each in [*nodes, *targets] if isinstance(each, Computed))
-    stored = kernels.store(trace, list(computed), targets)
-    slots = [stored[each] if isinstance(each, Computed) else each for each in nodes]
-    if not is_sequence:
-        return slots[0]
-    collect = getattr(type(returned), "_make", type(returned))
-    return trace.step(lambda *values: collect(values), slots)
