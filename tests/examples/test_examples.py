@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from culet import driver
+
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
 
 
@@ -26,6 +28,10 @@ def test_an_example_runs(example, run_python, tmp_path):
     simulated = os.environ.get("CULET_DRIVER") == "sim"
     if simulated and {"torch", "cupy", "jax"} & set(imported_packages(example)):
         pytest.skip("another library's arrays need a real GPU")
+    if "cluster=" in example.read_text(encoding="utf-8"):
+        driver.init()
+        if not driver.Device(0).cluster_launch:
+            pytest.skip("this device has no clusters")
     code = f"import os, runpy; os.chdir({str(tmp_path)!r}); "
     code += f"runpy.run_path({str(example)!r}, run_name='__main__')"
     result = run_python(code, env={"CULET_SIM_DEVICES": "2"}, timeout=180)
