@@ -53,7 +53,7 @@ typedef struct {
     Py_ssize_t size;
     Py_ssize_t low; /* from the first element to the lowest address; never positive */
     int ndim;
-    bool c_contiguous, f_contiguous, readonly;
+    bool c_contiguous, f_contiguous;
     bool strides_assigned; /* by hand, so that assigning a shape next must keep them */
     bool out_of_bounds;    /* assigning to its attributes made it larger than its memory */
     Py_ssize_t *shape, *strides;

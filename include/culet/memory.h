@@ -72,6 +72,7 @@ typedef struct {
     size_t extent;       /* bytes from `address` to the end of the last element */
     ElementType element;
     bool has_gaps; /* neither C- nor Fortran-contiguous */
+    bool readonly;
 } DeviceView;
 
 #define EXTENT_UNKNOWN SIZE_MAX

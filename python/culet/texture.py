@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -190,13 +189,12 @@ class _Image(_driver.Sampler):
 
     def set(self, data: Any, stream: Stream | None = None) -> None:
         """Replace the contents with host or device data of the same shape and dtype."""
-        data = _arrays.host_or_device(data)
+        data = _arrays.host_or_device(data, stream)
         self._check(data)
-        if not isinstance(self.array, Array):
+        if isinstance(self.array, Array):
+            _arrays.transfer(self.array, _arrays.packed(data, stream), to_array=True, stream=stream)
+        else:
             self.array.set(data, stream=stream)
-            return
-        with stream or contextlib.nullcontext():
-            _arrays.transfer(self.array, _arrays.packed(data), to_array=True, stream=stream)
 
     def free(self) -> None:
         """Release the object, after the kernels that use it have run."""

@@ -33,7 +33,7 @@ array_check_context(const Array *self, const Context *context)
 int
 array_check_writable(const Array *self)
 {
-    if (self->readonly) {
+    if (self->view.readonly) {
         PyErr_SetString(PyExc_ValueError, "the array is read-only; write to a copy of it");
         return -1;
     }

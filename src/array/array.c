@@ -293,7 +293,7 @@ view_of(PyTypeObject *type, Array *parent, PyArray_Descr *dtype, const Layout *l
     self->gpudata = Py_XNewRef(parent->gpudata);
     self->gpudata_address = parent->gpudata_address;
     self->allocator = Py_XNewRef(parent->allocator);
-    self->readonly = parent->readonly;
+    self->view.readonly = parent->view.readonly;
     update_bounds(self);
     self->out_of_bounds |= parent->out_of_bounds && parent->view.owner == NULL;
     return self;
@@ -330,7 +330,7 @@ array_wrap(Context *context, PyArray_Descr *dtype, const Layout *layout, CUdevic
     if (self != NULL) {
         self->base = Py_XNewRef(base);
         self->view.address = address;
-        self->readonly = readonly;
+        self->view.readonly = readonly;
         update_bounds(self);
     }
     return self;

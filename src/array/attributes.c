@@ -207,6 +207,6 @@ PyMemberDef array_members[] = {
     {"base", T_OBJECT, offsetof(Array, base), 0, "What a view was made from, or None."},
     {"_c_contiguous", T_BOOL, offsetof(Array, c_contiguous), READONLY, NULL},
     {"_f_contiguous", T_BOOL, offsetof(Array, f_contiguous), READONLY, NULL},
-    {"_readonly", T_BOOL, offsetof(Array, readonly), 0, NULL},
+    {"_readonly", T_BOOL, offsetof(Array, view.readonly), 0, NULL},
     {NULL},
 };

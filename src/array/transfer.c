@@ -2,7 +2,8 @@
 #include "internal.h"
 
 /* A kernel holds whole elements in registers, so the time to compile it grows with their size.
- * Larger records are copied as an axis of words, and larger scalars are uploaded. */
+ * Larger records are copied as an axis of words, and larger scalars are uploaded, except in a
+ * capture, which cannot wait for that. */
 #define LARGEST_WHOLE_RECORD 64
 #define LARGEST_SCALAR 256
 
@@ -296,7 +297,7 @@ assign_scalar(Array *target, PyArrayObject *scalar, Stream *stream)
 {
     int axes[MAX_DIMS];
     size_t width = is_dense(target, axes) ? find_pattern(target, PyArray_BYTES(scalar)) : 0;
-    if (width == 0 && array_itemsize(target) > LARGEST_SCALAR) {
+    if (width == 0 && array_itemsize(target) > LARGEST_SCALAR && stream->capture == NULL) {
         return array_upload(target, scalar, (Transfer){"assigning a large record", stream, true});
     }
     if (width == 0) {

@@ -59,7 +59,7 @@ check_describable(const Array *array, bool is_versioned)
         PyErr_Format(PyExc_BufferError, "DLPack cannot describe the dtype %S", array->dtype);
         return -1;
     }
-    if (array->readonly && !is_versioned) {
+    if (array->view.readonly && !is_versioned) {
         PyErr_SetString(PyExc_BufferError, "the array is read-only, which this consumer's version "
                                            "of DLPack cannot say; give it a copy");
         return -1;
@@ -101,7 +101,7 @@ new_capsule(Array *array, Resource *memory, bool is_versioned, bool is_copy)
     DLTensor tensor = describe(array, loan->dims);
     if (is_versioned) {
         uint64_t flags =
-            (array->readonly ? DLPACK_READ_ONLY : 0) | (is_copy ? DLPACK_IS_COPIED : 0);
+            (array->view.readonly ? DLPACK_READ_ONLY : 0) | (is_copy ? DLPACK_IS_COPIED : 0);
         loan->managed.versioned =
             (DLVersioned){{DLPACK_MAJOR, DLPACK_MINOR}, loan, end_versioned, flags, tensor};
     } else {

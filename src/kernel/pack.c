@@ -38,21 +38,6 @@ elements_agree(ElementType wanted, ElementType held)
                                                                      is_integer_kind(wanted.kind)));
 }
 
-/* A generated kernel is launched from culet's own Python, which the warning must look past. */
-static int
-warn_in_users_code(PyObject *message)
-{
-    PyObject *module = PyImport_ImportModule("culet._warnings");
-    if (module == NULL) {
-        return -1;
-    }
-    PyObject *result =
-        PyObject_CallMethod(module, "warn", "OO", message, kernel_state->argument_warning);
-    Py_DECREF(module);
-    Py_XDECREF(result);
-    return result == NULL ? -1 : 0;
-}
-
 /* Once for each parameter; but if a filter makes it an error, every time. Steals `problem`. */
 static int
 warn_once(const Argument *argument, PyObject *problem)
@@ -64,7 +49,7 @@ warn_once(const Argument *argument, PyObject *problem)
     PyObject *message = PyUnicode_FromFormat(
         "%U() argument %zd is %V, but %U", argument->function->name, argument->position,
         PyUnicode_GET_LENGTH(type_name) > 0 ? type_name : NULL, "a pointer", problem);
-    int status = message == NULL ? -1 : warn_in_users_code(message);
+    int status = message == NULL ? -1 : warn_at_users_line(kernel_state->argument_warning, message);
     Py_XDECREF(message);
     Py_DECREF(problem);
     argument->parameter->warned = status == 0;

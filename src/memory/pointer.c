@@ -21,7 +21,8 @@ pointer_from_view(const DeviceView *view, DevicePointer *pointer)
     *pointer = (DevicePointer){.address = view->address,
                                .extent = view->extent,
                                .element = view->element,
-                               .has_gaps = view->has_gaps};
+                               .has_gaps = view->has_gaps,
+                               .readonly = view->readonly};
     Allocation *owner = view->owner;
     if (owner == NULL) {
         return 0;

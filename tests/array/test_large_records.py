@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import culet
 from culet import gpuarray
 from culet.gpuarray import _engine
 
@@ -37,3 +38,12 @@ def test_a_large_record_is_moved_as_words(statement, dtype, monkeypatch):
     exec(statement, {"a": host, "put": np.asarray, **names})
     exec(statement, {"a": device, "put": gpuarray.to_gpu, **names})
     assert device.get().tobytes() == host.tobytes()
+
+
+def test_filling_with_a_large_record_can_be_captured():
+    record = np.array(b"ab" * 130 + b"cdef")
+    array = gpuarray.zeros(3, record.dtype)
+    with culet.capture() as graph:
+        array.fill(record)
+    graph.launch()
+    assert array.get().tolist() == [record.item()] * 3

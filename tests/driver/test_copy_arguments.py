@@ -53,12 +53,13 @@ def test_a_pitch_may_step_over_the_gaps(ones):
     assert ones.get()[:8].tolist() == [0, 1] * 4
 
 
-def test_a_read_only_array_is_read_but_not_written(ones):
+@pytest.mark.parametrize("borrow", [lambda array: array, gpuarray.asarray], ids=["theirs", "ours"])
+def test_a_read_only_array_is_read_but_not_written(ones, borrow):
     for read in READS.values():
-        read(read_only(ones))
+        read(borrow(read_only(ones)))
     for name, write in (WRITES | PITCHED_WRITES).items():
         with pytest.raises(ValueError, match=f"{name}: the destination is read-only"):
-            write(read_only(ones))
+            write(borrow(read_only(ones)))
     assert ones.get().all()
 
 

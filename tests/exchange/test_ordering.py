@@ -8,6 +8,7 @@ import pytest
 
 import culet
 from culet import driver, gpuarray
+from culet.texture import Texture
 
 from .test_protocols import DLPack, Interface, side_stream, zeros
 
@@ -78,6 +79,17 @@ def test_a_launch_on_their_array_leaves_another_threads_capture_alone(kernels):
         kernels.twice(out, source, block=8)
     graph.launch()
     assert out.get().tolist() == [14] * 8
+
+
+@pytest.mark.parametrize("wrap", [Interface, lambda array: array])
+def test_a_texture_is_set_on_the_stream_that_is_named(kernels, producer, wrap):
+    source, texture = zeros(), Texture(np.zeros(4, np.float32))
+    source[::2].copy()  # loading its kernel could wait for the device
+    driver.Context.synchronize()
+    kernels.slow_fill(source, 7.0, block=8, stream=producer)
+    texture.set(wrap(source[::2]), stream=producer)
+    driver.Context.synchronize()
+    assert texture.get().tolist() == [7] * 4
 
 
 def test_only_our_own_stream_can_be_captured():

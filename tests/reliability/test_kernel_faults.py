@@ -74,6 +74,19 @@ report(lambda: (driver.pagelocked_empty(8, "f4"), x.get()))
     assert "Asked for" not in message
 
 
+def test_a_fault_is_not_blamed_on_the_next_kernel(run_program):
+    code = """
+memory = driver.mem_alloc(8)
+advance(x, block=8)
+overrun(x, block=1)
+memory.free()  # waits, and says nothing
+report(lambda: advance(x, block=8))
+"""
+    message = run_program(FAULT + code).stdout
+    assert "context is lost" in message
+    assert "advance" not in message
+
+
 def test_a_fault_that_nothing_waited_for_is_a_warning_at_detach(run_program):
     result = run_program(FAULT + "overrun(x, block=1); culet.autoinit.context.detach()")
     assert result.returncode == 0

@@ -114,14 +114,14 @@ def texel_format(dtype: np.dtype[Any], channels: int = 1) -> tuple[array_format,
     return format, channels * parts
 
 
-def host_or_device(data: Any) -> Any:
+def host_or_device(data: Any, stream: Stream | None = None) -> Any:
     """Return `data` as a GPUArray if it is on the device, or else as a native-endian ndarray."""
     if isinstance(data, _driver.ArrayBase):
         return data
     if not isinstance(data, np.ndarray) and hasattr(data, "__cuda_array_interface__"):
         from culet import gpuarray
 
-        return gpuarray.asarray(data)
+        return gpuarray.asarray(data, stream=stream)
     host = np.asarray(data)
     return host.astype(host.dtype.newbyteorder("="), copy=False)
 
@@ -138,9 +138,11 @@ def transfer(array: Array, data: Any, *, to_array: bool, stream: Stream | None =
     _driver.copy_pitched("copying a CUDA array", target, source, box, stream, blocking)
 
 
-def packed(data: Any) -> Any:
+def packed(data: Any, stream: Stream | None = None) -> Any:
     """Return an ndarray or a GPUArray in C order, copying it only if it is not."""
-    return data if data.flags.c_contiguous else data.copy(order="C")
+    if data.flags.c_contiguous:
+        return data
+    return data.copy("C") if isinstance(data, np.ndarray) else data.copy("C", stream)
 
 
 def array_from(data: Any, shape: tuple[int, ...], channels: int = 1, flags: int = 0) -> Array:
