@@ -79,6 +79,7 @@ class Driver:
     def __init__(self, path):
         self._library = ctypes.CDLL(path)
         self._versions = dict(re.findall(r"X\(cu(\w+), (\d+)\)", CALLS.read_text()))
+        self._versions["LaunchKernel"] = 4000  # which culet itself does not call
         self._functions = {}
         self.status = Statuses(self._call)
 
