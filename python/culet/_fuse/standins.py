@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -92,7 +91,6 @@ def _are_scalars(values: Sequence[Any]) -> bool:
 
 # ---- The stand-ins ----
 
-_NOT_MISLED = ("culet.gpuarray", "culet.curandom", "culet._compat")
 _EXCHANGE_PROTOCOLS = ("__cuda_array_interface__", "__dlpack__", "__dlpack_device__")
 _FIXED_BY_A_SCALARS_TYPE = ("dtype", "ndim", "shape", "size", "itemsize", "nbytes")
 
@@ -111,12 +109,8 @@ class StandIn:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """What `isinstance` falls back on, so that a test of a type goes as it would unfused.
-
-        The array layer is told the truth: it asks before it reads an array's shape or memory.
-        """
-        asker = sys._getframe(1).f_globals.get("__name__", "")
-        return type(self) if asker.startswith(_NOT_MISLED) else self._replaced_type()
+        """What `isinstance` falls back on, so that a test of a type goes as it would unfused."""
+        return self._replaced_type()
 
     def __getattr__(self, name: str) -> Any:
         """What the real value has must not be an AttributeError, which `hasattr` would swallow."""

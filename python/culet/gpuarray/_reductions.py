@@ -63,7 +63,8 @@ def _reduce(
 
 
 def _warn_if_too_few(a: GPUArray, result: GPUArray, ddof: float, message: str) -> GPUArray:
-    if isinstance(result, GPUArray) and result.size > 0 and a.size <= ddof * result.size:
+    is_traced = hasattr(result, "_trace_reduction")  # within a fused function, which has no sizes
+    if not is_traced and result.size > 0 and a.size <= ddof * result.size:
         _warnings.warn(message, RuntimeWarning)
     return result
 
