@@ -244,15 +244,15 @@ def test_a_constant_with_no_axes_may_change_in_place():
 @pytest.mark.parametrize(
     ("use", "words"),
     [
-        (lambda a, n: gpuarray.dot(a, a), "its values like this"),
-        (lambda a, n: gpuarray.zeros_like(a), "its values like this"),
-        (lambda a, n: a * round(n), "its values like this"),
-        (lambda a, n: a.fill(0), "the attribute 'fill'"),
-        (lambda a, n: a * n.bit_length(), "the attribute 'bit_length'"),
+        (lambda a, n: gpuarray.dot(a, a), "cannot index an array or ask for its shape"),
+        (lambda a, n: gpuarray.zeros_like(a), "cannot use its values like this"),
+        (lambda a, n: a * round(n), "cannot use its values like this"),
+        (lambda a, n: a.fill(0), "cannot use the attribute 'fill'"),
+        (lambda a, n: a * n.bit_length(), "cannot use the attribute 'bit_length'"),
     ],
 )
 def test_what_knows_nothing_of_fusion_is_refused_in_its_terms(use, words):
-    with pytest.raises(TypeError, match=f"is fused, so it cannot use {words}"):
+    with pytest.raises(TypeError, match=f"is fused, so it .*{words}"):
         culet.fuse(use)(*upload([A]), 3)
 
 
@@ -452,3 +452,9 @@ def test_a_value_cannot_leave_its_function():
     culet.fuse(kept.append)(*upload([A]))
     with pytest.raises(TypeError, match="used outside that call"):
         kept[0] + 1
+
+
+def test_a_numpy_function_made_of_ufuncs_is_fused():
+    host = np.array([1 + 1j, -2j, -3], np.complex64)
+    result = culet.fuse(lambda z: np.angle(z, deg=True))(gpuarray.to_gpu(host))
+    np.testing.assert_allclose(result.get(), np.angle(host, deg=True), rtol=1e-6)

@@ -137,10 +137,10 @@ def _in_steps(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function of several operations, of which only the last may use a user's allocator."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        allocator = next((x.allocator for x in args if isinstance(x, GPUArray)), None)
-        scratch = (_shapes.from_pool(x) if isinstance(x, GPUArray) else x for x in args)
+        allocator = next((x.allocator for x in args if _shapes.has_memory(x)), None)
+        scratch = (_shapes.from_pool(x) if _shapes.has_memory(x) else x for x in args)
         result = function(*scratch, **kwargs)
-        if isinstance(result, GPUArray) and allocator not in (None, result.allocator):
+        if _shapes.has_memory(result) and allocator not in (None, result.allocator):
             result.allocator = allocator
             return result.copy("K")
         return result

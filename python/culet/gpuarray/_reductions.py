@@ -17,7 +17,7 @@ from culet.gpuarray._array import GPUArray
 from culet.gpuarray._family import Family
 from culet.gpuarray._reduce_engine import ALL_AXES, Axis, Map
 from culet.gpuarray._scan_engine import running_sum
-from culet.gpuarray._shapes import require_array
+from culet.gpuarray._shapes import has_memory, require_array
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -63,8 +63,7 @@ def _reduce(
 
 
 def _warn_if_too_few(a: GPUArray, result: GPUArray, ddof: float, message: str) -> GPUArray:
-    is_traced = hasattr(result, "_trace_reduction")  # within a fused function, which has no sizes
-    if not is_traced and result.size > 0 and a.size <= ddof * result.size:
+    if has_memory(result) and result.size > 0 and a.size <= ddof * result.size:
         _warnings.warn(message, RuntimeWarning)
     return result
 

@@ -235,6 +235,11 @@ def concatenate(
     return out
 
 
+def has_memory(value: object) -> bool:
+    """Whether it is a GPUArray, and not the stand-in for one that a fused function sees."""
+    return issubclass(type(value), _driver.ArrayBase)
+
+
 def from_pool(array: GPUArray) -> GPUArray:
     """A view whose results are scratch, which a user's allocator must not be asked for."""
     view: GPUArray = array[...]
