@@ -57,6 +57,14 @@ class Simulator:
         library.culet_sim_handle_kind.restype = ctypes.c_char_p
         library.culet_sim_live_handles.restype = ctypes.c_uint64
 
+    def call(self, name, version, *arguments):
+        """Call the driver behind culet's back, as another library would."""
+        address = ctypes.c_void_p()
+        self.library.cuGetProcAddress_v2(
+            name.encode(), ctypes.byref(address), version, ctypes.c_uint64(0), None
+        )
+        assert ctypes.CFUNCTYPE(ctypes.c_int)(address.value)(*arguments) == 0
+
     def call_count(self):
         """Driver calls so far, less log reads and queries that answered "not ready"."""
         return self.library.culet_sim_call_count()

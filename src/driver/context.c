@@ -27,6 +27,12 @@ make_current(Context *self, bool *pushed)
     if (result == CUDA_SUCCESS && current == self->handle) {
         return CUDA_SUCCESS;
     }
+    if (result == CUDA_SUCCESS && entered.depth == 0) {
+        result = thread_replace_detached(&current);
+        if (result == CUDA_SUCCESS && current == self->handle) {
+            return CUDA_SUCCESS;
+        }
+    }
     if (result == CUDA_SUCCESS && current == NULL && self == thread_default_context()) {
         return CUDA_RESULT(cuCtxSetCurrent(self->handle));
     }

@@ -128,8 +128,13 @@ Thread *thread_peek(void);
 
 /* The top of this thread's stack (borrowed), or NULL. Never raises. */
 Claim *thread_top(void);
+
 /* Puts the driver right if another thread has detached the context on top. */
 int thread_settle(void);
+
+/* The same, only if the driver's `current` context is that one and is gone for other libraries too.
+ * Updates `current`, and never raises. */
+CUresult thread_replace_detached(CUcontext *current);
 
 /* Removes an entry from one of a thread's stacks. It needs no memory, so it cannot fail. */
 void stack_remove(PyObject *stack, Py_ssize_t index);

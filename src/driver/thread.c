@@ -122,6 +122,21 @@ thread_settle(void)
     return size == 0 || top_position(self, size) == size - 1 ? 0 : mirror(self, size);
 }
 
+CUresult
+thread_replace_detached(CUcontext *current)
+{
+    Thread *self = thread_peek();
+    Py_ssize_t size = self == NULL ? 0 : PyList_GET_SIZE(self->claims);
+    const Context *last =
+        size == 0 ? NULL : ((Claim *)PyList_GET_ITEM(self->claims, size - 1))->context;
+    if (last == NULL || !last->closed || last->origin != CONTEXT_OWN || last->handle != *current) {
+        return CUDA_SUCCESS;
+    }
+    Claim *top = top_below(self, size);
+    *current = top != NULL ? top->context->handle : self->outer;
+    return CUDA_RESULT(cuCtxSetCurrent(*current));
+}
+
 int
 thread_push(Claim *claim)
 {

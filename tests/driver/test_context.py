@@ -1,3 +1,4 @@
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -97,6 +98,15 @@ def test_a_context_detached_by_another_thread_leaves_the_stack(context):
     on_another_thread(own.detach)
     assert Context.get_current() is context
     assert driver.from_device(driver.to_device(b"a"), 1, np.uint8) == ord("a")
+
+
+@pytest.mark.sim
+def test_other_libraries_get_the_context_below_one_that_another_thread_detached(simulator, context):
+    own, current = driver.Device(0).make_context(), ctypes.c_void_p()
+    on_another_thread(own.detach)
+    driver.mem_alloc(1)
+    simulator.call("cuCtxGetCurrent", 4000, ctypes.byref(current))
+    assert current.value == context.handle
 
 
 def test_a_popped_context_goes_with_its_last_object(run_python):

@@ -25,14 +25,6 @@ pytestmark = [pytest.mark.sim, pytest.mark.usefixtures("context")]
 OUT_OF_MEMORY, OPERATING_SYSTEM = 2, 304
 
 
-def call_directly(simulator, name, version, *arguments):
-    address = ctypes.c_void_p()
-    simulator.library.cuGetProcAddress_v2(
-        name.encode(), ctypes.byref(address), version, ctypes.c_uint64(0), None
-    )
-    assert ctypes.CFUNCTYPE(ctypes.c_int)(address.value)(*arguments) == 0
-
-
 @pytest.fixture
 def borrowed_context(simulator, monkeypatch):
     """Each `with borrowed_context():` is culet's first use of a context that it did not make.
@@ -43,7 +35,7 @@ def borrowed_context(simulator, monkeypatch):
 
     @contextlib.contextmanager
     def borrow():
-        call_directly(simulator, "cuCtxSetCurrent", 4000, handle)
+        simulator.call("cuCtxSetCurrent", 4000, handle)
         attached = driver.Context.attach()
         try:
             yield
@@ -55,11 +47,11 @@ def borrowed_context(simulator, monkeypatch):
 
     monkeypatch.setattr(threading, "excepthook", lambda _: None)  # a callback's future raises too
     handle, pooling = ctypes.c_void_p(), _driver.set_pooling(True)
-    call_directly(simulator, "cuCtxCreate", 3020, ctypes.byref(handle), 0, 0)
-    call_directly(simulator, "cuCtxPopCurrent", 4000, None)
+    simulator.call("cuCtxCreate", 3020, ctypes.byref(handle), 0, 0)
+    simulator.call("cuCtxPopCurrent", 4000, None)
     yield borrow
     _driver.set_pooling(pooling)
-    call_directly(simulator, "cuCtxDestroy", 4000, handle)
+    simulator.call("cuCtxDestroy", 4000, handle)
 
 
 def fail_in_turn(borrowed_context, step, failing, expected=driver.Error):
@@ -100,14 +92,14 @@ def test_a_failed_release_at_most_warns(simulator, borrowed_context, name):
 
 def test_attaching_to_another_librarys_context_may_fail(simulator, live_handles):
     def attach():
-        call_directly(simulator, "cuCtxSetCurrent", 4000, handle)
+        simulator.call("cuCtxSetCurrent", 4000, handle)
         driver.Context.attach().detach()
 
     handle, before = ctypes.c_void_p(), live_handles()
-    call_directly(simulator, "cuCtxCreate", 3020, ctypes.byref(handle), 0, 0)
-    call_directly(simulator, "cuCtxPopCurrent", 4000, None)
+    simulator.call("cuCtxCreate", 3020, ctypes.byref(handle), 0, 0)
+    simulator.call("cuCtxPopCurrent", 4000, None)
     failed, raised = fail_in_turn(contextlib.nullcontext, attach, simulator.failing)
-    call_directly(simulator, "cuCtxDestroy", 4000, handle)
+    simulator.call("cuCtxDestroy", 4000, handle)
     assert "cuDevicePrimaryCtxGetState" in failed
     assert raised >= len(failed) / 2
     assert live_handles() == before
