@@ -1,6 +1,8 @@
 /* Calling a Function: from Python's arguments to the driver's launch.
  *
- * The GIL is held throughout, since getting it back from a busy thread costs a hundred launches. */
+ * The GIL is held throughout, since getting it back from a busy thread costs a hundred launches.
+ * The usual path is inlined into one function, because frames that stay open across the driver's
+ * call are dear: these five cost 100 ns, a third of all that culet added to a launch. */
 #include "internal.h"
 
 CUlaunchConfig
@@ -23,7 +25,7 @@ launch_config(const LaunchShape *shape, CUstream stream,
         shape->block[2], shape->shared,  stream,         attributes,      count};
 }
 
-static int
+static inline Py_ALWAYS_INLINE int
 queue_kernel(const Function *function, const LaunchShape *shape, const Stream *stream,
              void *parameters, size_t size)
 {
@@ -41,9 +43,8 @@ queue_kernel(const Function *function, const LaunchShape *shape, const Stream *s
     return CUDA_CALL(cuLaunchKernelEx(&config, function->handle, NULL, extra));
 }
 
-int
-launch_packed(Function *function, const LaunchShape *shape, Stream *stream, void *parameters,
-              size_t size)
+static inline Py_ALWAYS_INLINE int
+launch(Function *function, const LaunchShape *shape, Stream *stream, void *parameters, size_t size)
 {
     if (function_enter(function) < 0) {
         return -1;
@@ -58,6 +59,13 @@ launch_packed(Function *function, const LaunchShape *shape, Stream *stream, void
         return context_leave(error_add_prefix("running %U(): ", function->name));
     }
     return context_leave(0);
+}
+
+int
+launch_packed(Function *function, const LaunchShape *shape, Stream *stream, void *parameters,
+              size_t size)
+{
+    return launch(function, shape, stream, parameters, size);
 }
 
 /* ---- A checked call ---- */
@@ -133,7 +141,17 @@ launch_and_time(Call *call, const LaunchShape *shape, Stream *stream, const Pack
     return status;
 }
 
-static int
+Py_NO_INLINE static int
+launch_in_order(Call *call, const LaunchShape *shape, Stream *stream, const Packed *packed)
+{
+    bool blocking = call->options[KEYWORD_STREAM] == NULL && stream->capture == NULL;
+    if (before_launch(packed, stream, blocking) < 0) {
+        return -1;
+    }
+    return after_launch(packed, stream, blocking, launch_and_time(call, shape, stream, packed));
+}
+
+static inline Py_ALWAYS_INLINE int
 run_on_stream(Call *call, Plan *plan, Stream *stream)
 {
     LaunchShape shape;
@@ -145,21 +163,16 @@ run_on_stream(Call *call, Plan *plan, Stream *stream)
     Packed packed;
     int status =
         pack_arguments(&packed, call->function, plan, stream, call->arguments, call->count);
-    if (status == 0 && has_work && is_settled(&packed, stream)) {
-        status = launch_and_time(call, &shape, stream, &packed);
-    } else if (status == 0 && has_work) {
-        bool blocking = call->options[KEYWORD_STREAM] == NULL && stream->capture == NULL;
-        status = before_launch(&packed, stream, blocking);
-        if (status == 0) {
-            status = launch_and_time(call, &shape, stream, &packed);
-            status = after_launch(&packed, stream, blocking, status);
-        }
+    if (status == 0 && has_work) {
+        status = !call->timed && is_settled(&packed, stream)
+                     ? launch(call->function, &shape, stream, packed.bytes, packed.size)
+                     : launch_in_order(call, &shape, stream, &packed);
     }
     packed_release(&packed);
     return status;
 }
 
-static PyObject *
+static inline Py_ALWAYS_INLINE PyObject *
 run_call(Call *call)
 {
     Context *context = function_context(call->function);
