@@ -90,14 +90,16 @@ instrumented = rm -rf build/$(1) build/lib.* build/temp.* && CFLAGS="$(CFLAGS) $
 
 sanitizers := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-# The compiler and the installation have next to no C of ours under them.
+# These have next to no C of ours under them, or run whole programs over what the others test.
+not_sanitized := compiler install benchmarks docs examples
+
 sanitize: $(VENV)/test.stamp
 	$(call instrumented,sanitize,-O1 -g1 $(sanitizers))
 	$(CC) $(sanitizers) .ci/sanitized_python.c -o $(VENV)/bin/python-sanitized \
 	    $$("$(python)" -m culet_build.machine embed-flags)
 	PYTHONPATH="$(CURDIR)/build/sanitize" PYTHONMALLOC=malloc CULET_DRIVER=sim \
 	    "$(python)-sanitized" $(pytest) --capture sys \
-	    $(or $(TESTS),--ignore tests/compiler --ignore tests/install)
+	    $(or $(TESTS),$(addprefix --ignore tests/,$(not_sanitized)))
 
 # Each worker runs under the tool, which leaves the processes that tests start alone: some of those
 # fault on purpose. With no pool it sees the end of every array.
