@@ -25,6 +25,13 @@
 #define Py_IsFinalizing _Py_IsFinalizing
 #endif
 
+/* Marks a function that only failures reach, so that callers keep those paths out of line. */
+#ifdef __GNUC__
+#define COLD __attribute__((cold))
+#else
+#define COLD
+#endif
+
 /* Casts a function of any calling convention for a PyMethodDef. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define METH_ARGS_KEYWORDS (METH_VARARGS | METH_KEYWORDS)

@@ -50,10 +50,10 @@ int driver_init(void);
 CUresult driver_call_absent(void);
 #define CUDA_HAS(name) ((void (*)(void))cuda.name != (void (*)(void))driver_call_absent)
 
-void driver_trace(const char *call, CUresult result);
+COLD void driver_trace(const char *call, CUresult result);
 
 /* Raises the exception for a failed call, and returns -1. `detail` may be NULL. */
-int driver_raise(const char *call, CUresult result, const char *detail);
+COLD int driver_raise(const char *call, CUresult result, const char *detail);
 
 static inline CUresult
 driver_traced(const char *call, CUresult result)
@@ -92,10 +92,10 @@ void driver_log_skip(void);
 
 /* Puts text before the message of the exception in flight, if it is one that culet raises for bad
  * input or a failed call. Returns -1. */
-int error_add_prefix(const char *format, ...);
+COLD int error_add_prefix(const char *format, ...);
 
 /* Raises LogicError for a misuse that culet caught before the driver saw it, and returns -1. */
-int raise_misuse(const char *format, ...);
+COLD int raise_misuse(const char *format, ...);
 
 /* ---- Contexts ---- */
 
@@ -233,7 +233,7 @@ PyObject *resource_close_method(PyObject *self, PyObject *unused);
 /* Lets go of the context, for a resource that the context itself owns. */
 void resource_disown(Resource *self);
 
-int resource_raise_closed(const Resource *self);
+COLD int resource_raise_closed(const Resource *self);
 
 static inline bool
 resource_is_open(const Resource *self)

@@ -75,6 +75,14 @@ typedef struct {
     bool readonly;
 } DeviceView;
 
+/* Programs assign an array's shape, dtype and gpudata, and these need not agree. */
+static inline bool
+view_overruns_owner(const DeviceView *view)
+{
+    return view->extent > 0 &&
+           view->address - view->owner->address + view->extent > view->owner->size;
+}
+
 #define EXTENT_UNKNOWN SIZE_MAX
 
 typedef struct {
@@ -94,9 +102,6 @@ typedef struct {
  * nothing to release. */
 int pointer_acquire(PyObject *object, DevicePointer *pointer);
 void pointer_release(DevicePointer *pointer);
-
-/* The first case of pointer_acquire, for a caller that has told an array apart already. */
-int pointer_from_view(const DeviceView *view, DevicePointer *pointer);
 
 static inline bool
 is_device_view(PyObject *object)

@@ -74,6 +74,9 @@ void plan_release(Plan *self);
  * not a number, -1 if the parameter cannot take it. */
 int scalar_pack(PyObject *argument, const Parameter *parameter, char *target);
 
+/* The commonest of those cases, with no temporary object and no error: false for any other. */
+bool scalar_pack_plain(PyObject *argument, const Parameter *parameter, char *target);
+
 /* A NumPy scalar's element type; the unknown type for anything else. */
 ElementType scalar_type(PyObject *object);
 
@@ -115,6 +118,33 @@ void packed_release(Packed *packed);
 
 /* Whether a kernel would get the object's own bytes: a host buffer, unless it is managed memory. */
 bool is_passed_by_value(PyObject *object);
+
+static inline bool
+is_integer_kind(char kind)
+{
+    return kind == 'i' || kind == 'u' || kind == 'b';
+}
+
+/* Whether an array of `held` suits a pointer to `wanted`. */
+static inline bool
+elements_agree(ElementType wanted, ElementType held)
+{
+    if (wanted.kind == 0 || held.kind == 0) {
+        return true;
+    }
+    if (held.kind == 'c' && wanted.kind == 'f') {
+        return held.size == 2 * wanted.size;
+    }
+    return held.size == wanted.size && (held.kind == wanted.kind || (is_integer_kind(held.kind) &&
+                                                                     is_integer_kind(wanted.kind)));
+}
+
+/* ---- settled.c ---- */
+
+/* Packs plain numbers, and memory of ours that the stream has used before. For any other call it
+ * returns false, with no error. */
+bool pack_settled(char bytes[STACK_PARAMETER_BYTES], const Plan *plan, const Stream *stream,
+                  PyObject *const *arguments, Py_ssize_t count);
 
 /* ---- shape.c ---- */
 

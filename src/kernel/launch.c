@@ -1,8 +1,8 @@
 /* Calling a Function: from Python's arguments to the driver's launch.
  *
  * The GIL is held throughout, since getting it back from a busy thread costs a hundred launches.
- * The usual path is inlined into one function, because frames that stay open across the driver's
- * call are dear: these five cost 100 ns, a third of all that culet added to a launch. */
+ * The usual path is inlined into one function, because the driver's call is long enough to make
+ * the return from each open frame dear. */
 #include "internal.h"
 
 CUlaunchConfig
@@ -80,20 +80,6 @@ typedef struct {
     bool timed;
 } Call;
 
-/* Whether all the memory is ours, and has been used on this stream: then it needs no ordering. */
-static bool
-is_settled(const Packed *packed, const Stream *stream)
-{
-    for (Py_ssize_t index = 0; index < packed->pointer_count; index++) {
-        const PackedPointer *each = &packed->pointers[index];
-        if (each->handler != NULL || each->pointer.owner == NULL ||
-            !stream_knows(stream, each->pointer.owner)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static int
 before_launch(const Packed *packed, Stream *stream, bool blocking)
 {
@@ -141,7 +127,7 @@ launch_and_time(Call *call, const LaunchShape *shape, Stream *stream, const Pack
     return status;
 }
 
-Py_NO_INLINE static int
+static int
 launch_in_order(Call *call, const LaunchShape *shape, Stream *stream, const Packed *packed)
 {
     bool blocking = call->options[KEYWORD_STREAM] == NULL && stream->capture == NULL;
@@ -149,6 +135,28 @@ launch_in_order(Call *call, const LaunchShape *shape, Stream *stream, const Pack
         return -1;
     }
     return after_launch(packed, stream, blocking, launch_and_time(call, shape, stream, packed));
+}
+
+/* With no `shape`, as for an empty grid, the arguments are only checked. */
+Py_NO_INLINE static int
+run_unsettled(Call *call, Plan *plan, const LaunchShape *shape, Stream *stream)
+{
+    Packed packed;
+    int status =
+        pack_arguments(&packed, call->function, plan, stream, call->arguments, call->count);
+    if (status == 0 && shape != NULL) {
+        status = launch_in_order(call, shape, stream, &packed);
+    }
+    packed_release(&packed);
+    return status;
+}
+
+/* Whether the GIL will be held until the launch returns, so that no argument can be freed. */
+static bool
+never_waits(const Call *call, const Stream *stream)
+{
+    return !call->timed && !driver_synchronous &&
+           stream_knows(stream, &call->function->module->resource);
 }
 
 static inline Py_ALWAYS_INLINE int
@@ -160,37 +168,39 @@ run_on_stream(Call *call, Plan *plan, Stream *stream)
     if (has_work < 0) {
         return -1;
     }
-    Packed packed;
-    int status =
-        pack_arguments(&packed, call->function, plan, stream, call->arguments, call->count);
-    if (status == 0 && has_work) {
-        status = !call->timed && is_settled(&packed, stream)
-                     ? launch(call->function, &shape, stream, packed.bytes, packed.size)
-                     : launch_in_order(call, &shape, stream, &packed);
+    _Alignas(16) char bytes[STACK_PARAMETER_BYTES];
+    if (has_work && never_waits(call, stream) &&
+        pack_settled(bytes, plan, stream, call->arguments, call->count)) {
+        return launch(call->function, &shape, stream, bytes, plan->size);
     }
-    packed_release(&packed);
+    return run_unsettled(call, plan, has_work ? &shape : NULL, stream);
+}
+
+static inline Py_ALWAYS_INLINE int
+run_with_plan(Call *call, Plan *plan)
+{
+    Context *context = function_context(call->function);
+    Stream *stream =
+        context == NULL ? NULL : stream_acquire(call->options[KEYWORD_STREAM], context);
+    if (stream == NULL) {
+        return error_add_prefix("%U(): ", call->function->name);
+    }
+    int status = run_on_stream(call, plan, stream);
+    stream_release(stream);
     return status;
 }
 
 static inline Py_ALWAYS_INLINE PyObject *
 run_call(Call *call)
 {
-    Context *context = function_context(call->function);
-    Stream *stream =
-        context == NULL ? NULL : stream_acquire(call->options[KEYWORD_STREAM], context);
-    if (stream == NULL) {
-        error_add_prefix("%U(): ", call->function->name);
-        return NULL;
-    }
     Plan *plan = call->plan;
     if (plan != NULL) {
         plan->references++;
     } else {
         plan = plan_guess(call->arguments, call->count);
     }
-    int status = plan == NULL ? -1 : run_on_stream(call, plan, stream);
+    int status = plan == NULL ? -1 : run_with_plan(call, plan);
     plan_release(plan);
-    stream_release(stream);
     if (status < 0) {
         return NULL;
     }

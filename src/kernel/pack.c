@@ -19,25 +19,6 @@ is_passed_by_value(PyObject *object)
 
 /* ---- Mismatches that only warn ---- */
 
-static bool
-is_integer_kind(char kind)
-{
-    return kind == 'i' || kind == 'u' || kind == 'b';
-}
-
-static bool
-elements_agree(ElementType wanted, ElementType held)
-{
-    if (wanted.kind == 0 || held.kind == 0) {
-        return true;
-    }
-    if (held.kind == 'c' && wanted.kind == 'f') {
-        return held.size == 2 * wanted.size;
-    }
-    return held.size == wanted.size && (held.kind == wanted.kind || (is_integer_kind(held.kind) &&
-                                                                     is_integer_kind(wanted.kind)));
-}
-
 /* Once for each parameter; but if a filter makes it an error, every time. Steals `problem`. */
 static int
 warn_once(const Argument *argument, PyObject *problem)
@@ -56,7 +37,7 @@ warn_once(const Argument *argument, PyObject *problem)
     return status;
 }
 
-Py_NO_INLINE static int
+static int
 warn_of_mismatch(const Argument *argument, const DevicePointer *pointer)
 {
     const Parameter *parameter = argument->parameter;
@@ -110,11 +91,11 @@ is_narrow_integer(PyObject *object)
            PyObject_IsTrue(object) != 0;
 }
 
-Py_NO_INLINE static int
-acquire_other_pointer(const Argument *argument, Stream *stream, PackedPointer *packed)
+static int
+acquire_pointer(const Argument *argument, Stream *stream, PackedPointer *packed)
 {
     PyObject *value = argument->value;
-    if (PyObject_TypeCheck(value, memory_state->allocation_type)) {
+    if (is_device_view(value) || PyObject_TypeCheck(value, memory_state->allocation_type)) {
         return pointer_acquire(value, &packed->pointer);
     }
     if (PyObject_TypeCheck(value, kernel_state->handler_type)) {
@@ -140,24 +121,18 @@ acquire_other_pointer(const Argument *argument, Stream *stream, PackedPointer *p
     return 0;
 }
 
-static inline int
+static int
 pack_pointer(const Argument *argument, Stream *stream, Packed *packed)
 {
     PackedPointer *entry = &packed->pointers[packed->pointer_count];
     DevicePointer *pointer = &entry->pointer;
     entry->handler = NULL;
-    int status = is_device_view(argument->value)
-                     ? pointer_from_view((DeviceView *)argument->value, pointer)
-                     : acquire_other_pointer(argument, stream, entry);
-    if (status < 0) {
+    if (acquire_pointer(argument, stream, entry) < 0) {
         return -1;
     }
     packed->pointer_count++;
     memcpy(argument->target, &pointer->address, sizeof(CUdeviceptr));
-    ElementType wanted = argument->parameter->element;
-    bool is_exact = argument->parameter->kind == PARAMETER_POINTER && !pointer->has_gaps &&
-                    pointer->element.kind == wanted.kind && pointer->element.size == wanted.size;
-    return is_exact ? 0 : warn_of_mismatch(argument, pointer);
+    return warn_of_mismatch(argument, pointer);
 }
 
 /* ---- Values ---- */

@@ -52,7 +52,7 @@ store_integer(uint64_t bits, size_t size, char *target)
 }
 
 /* Whether `bits`, read as negative or not, is a value of the parameter's type. */
-static bool
+static inline bool
 integer_fits(uint64_t bits, bool negative, const Parameter *parameter)
 {
     uint64_t largest_unsigned = UINT64_MAX >> (64 - 8 * parameter->size);
@@ -128,7 +128,7 @@ to_bfloat16(float value)
 }
 
 /* Rounds to nearest, and overflows to infinity, as NumPy does. */
-static void
+static inline void
 store_float(double value, size_t size, bool is_bfloat, char *target)
 {
     float single = (float)value;
@@ -193,29 +193,38 @@ holds_one_number(PyObject *object)
            element_type_of(PyArray_DESCR(array)).kind != 0;
 }
 
-int
-scalar_pack(PyObject *argument, const Parameter *parameter, char *target)
+bool
+scalar_pack_plain(PyObject *argument, const Parameter *parameter, char *target)
 {
-    /* The commonest arguments first, with no temporary objects. */
     Py_ssize_t small = 0;
     if (parameter->kind == PARAMETER_INTEGER && small_integer(argument, &small) &&
         integer_fits((uint64_t)small, small < 0, parameter)) {
         store_integer((uint64_t)small, parameter->size, target);
-        return 1;
+        return true;
     }
-    if (parameter->kind == PARAMETER_FLOAT && PyFloat_CheckExact(argument)) {
+    if (parameter->kind == PARAMETER_FLOAT &&
+        (PyFloat_CheckExact(argument) || Py_IS_TYPE(argument, &PyDoubleArrType_Type))) {
         store_float(PyFloat_AS_DOUBLE(argument), parameter->size,
                     parameter->element.kind == KIND_BFLOAT, target);
-        return 1;
+        return true;
     }
     if (parameter->size == sizeof(float) && parameter->kind == PARAMETER_FLOAT &&
         Py_IS_TYPE(argument, &PyFloatArrType_Type)) {
         memcpy(target, &PyArrayScalar_VAL(argument, Float), sizeof(float));
-        return 1;
+        return true;
     }
     if (parameter->size == sizeof(int) && parameter->kind == PARAMETER_INTEGER &&
-        Py_IS_TYPE(argument, &PyIntArrType_Type)) {
+        (Py_IS_TYPE(argument, &PyIntArrType_Type) || Py_IS_TYPE(argument, &PyUIntArrType_Type))) {
         memcpy(target, &PyArrayScalar_VAL(argument, Int), sizeof(int));
+        return true;
+    }
+    return false;
+}
+
+int
+scalar_pack(PyObject *argument, const Parameter *parameter, char *target)
+{
+    if (scalar_pack_plain(argument, parameter, target)) {
         return 1;
     }
     if (is_number(argument)) {

@@ -15,8 +15,8 @@ take_owner(Resource *owner, DevicePointer *pointer)
     return 0;
 }
 
-int
-pointer_from_view(const DeviceView *view, DevicePointer *pointer)
+static int
+from_view(const DeviceView *view, DevicePointer *pointer)
 {
     *pointer = (DevicePointer){.address = view->address,
                                .extent = view->extent,
@@ -27,8 +27,7 @@ pointer_from_view(const DeviceView *view, DevicePointer *pointer)
     if (owner == NULL) {
         return 0;
     }
-    /* Programs assign an array's shape, dtype and gpudata, and these need not agree. */
-    if (view->extent > 0 && view->address - owner->address + view->extent > owner->size) {
+    if (view_overruns_owner(view)) {
         return raise_misuse(
             "the array's shape and dtype reach past the end of its %zu bytes of memory",
             owner->size);
@@ -120,7 +119,7 @@ static int
 acquire(PyObject *object, DevicePointer *pointer, int depth)
 {
     if (is_device_view(object)) {
-        return pointer_from_view((DeviceView *)object, pointer);
+        return from_view((DeviceView *)object, pointer);
     }
     if (PyObject_TypeCheck(object, memory_state->allocation_type)) {
         Allocation *allocation = (Allocation *)object;

@@ -1,0 +1,49 @@
+/* Packs the arguments of a settled call: one that needs no conversion, warning or ordering.
+ *
+ * Nothing here raises, runs Python or drops the GIL, so nothing needs a pin. Whatever is in doubt
+ * is left to pack.c, which also has the words for what is wrong. */
+#include "internal.h"
+
+static bool
+is_settled(const Allocation *allocation, const Stream *stream)
+{
+    return resource_is_open(&allocation->resource) && stream_knows(stream, &allocation->resource);
+}
+
+static bool
+pack_settled_pointer(PyObject *argument, const Parameter *parameter, const Stream *stream,
+                     char *target)
+{
+    if (Py_IS_TYPE(argument, memory_state->allocation_type)) {
+        const Allocation *allocation = (Allocation *)argument;
+        memcpy(target, &allocation->address, sizeof(CUdeviceptr));
+        return is_settled(allocation, stream);
+    }
+    if (!is_device_view(argument)) {
+        return false;
+    }
+    const DeviceView *view = (DeviceView *)argument;
+    memcpy(target, &view->address, sizeof(CUdeviceptr));
+    return view->owner != NULL && is_settled(view->owner, stream) && !view_overruns_owner(view) &&
+           !view->has_gaps && elements_agree(parameter->element, view->element);
+}
+
+bool
+pack_settled(char bytes[STACK_PARAMETER_BYTES], const Plan *plan, const Stream *stream,
+             PyObject *const *arguments, Py_ssize_t count)
+{
+    if (count != plan->count || plan->size > STACK_PARAMETER_BYTES) {
+        return false;
+    }
+    for (Py_ssize_t index = 0; index < count; index++) {
+        const Parameter *parameter = &plan->parameters[index];
+        char *target = bytes + parameter->offset;
+        bool packed = parameter->kind == PARAMETER_POINTER
+                          ? pack_settled_pointer(arguments[index], parameter, stream, target)
+                          : scalar_pack_plain(arguments[index], parameter, target);
+        if (!packed) {
+            return false;
+        }
+    }
+    return true;
+}

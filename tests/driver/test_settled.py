@@ -1,0 +1,96 @@
+"""Memory that a stream has used before takes a shorter way to the driver, with the same checks."""
+
+import numpy as np
+import pytest
+
+from culet import driver, gpuarray
+from culet.driver import Out
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+NUMBERS = [
+    *(0, 1, -1, 2, True, 200, -200, 2**31 - 1, 2**31, 2**32, -(2**31), 2**63, 0.1, 7.0, 1e300),
+    *(np.int32(-3), np.uint32(2**32 - 3), np.int64(5), np.float32(0.3), np.float64(0.3), 1j, None),
+]
+
+
+def outcome(launch):
+    try:
+        return launch().tobytes()
+    except (TypeError, OverflowError) as error:
+        return repr(error)
+
+
+@pytest.mark.parametrize(
+    "name", ["bool", "int8", "uint16", "int32", "uint32", "int64", "float16", "float32", "float64"]
+)
+def test_a_number_arrives_or_fails_as_in_a_first_launch(kernels, name):
+    store = getattr(kernels, f"store_{name}")
+    used = gpuarray.zeros(1, name)
+    store(used, 0, block=1)
+
+    def through_a_copy():
+        host = np.zeros(1, name)
+        store(Out(host), value, block=1)
+        return host
+
+    def settled():
+        store(used, value, block=1)
+        return used.get()
+
+    for value in NUMBERS:
+        assert outcome(settled) == outcome(through_a_copy), value
+
+
+@pytest.fixture
+def used(kernels):
+    array = gpuarray.zeros(4, np.int32)
+    kernels.fill(array, 1, 4, block=4)
+    return array
+
+
+def test_an_allocation_and_a_slice_give_their_addresses(kernels, used):
+    kernels.fill(used.gpudata, 2, 1, block=1)
+    kernels.fill(used[2:], 3, 1, block=1)
+    assert used.get().tolist() == [2, 1, 3, 1]
+
+
+def test_memory_that_was_freed_since_is_refused(kernels, used):
+    used.gpudata.free()
+    for value in (used, used.gpudata):
+        with pytest.raises(driver.LogicError, match=r"fill\(\) argument 1 .* was freed"):
+            kernels.fill(value, 0, 4, block=4)
+
+
+def test_a_shape_that_outgrew_its_memory_is_refused(kernels, used):
+    used.shape = (1 << 20,)
+    with pytest.raises(driver.LogicError, match="reach past the end"):
+        kernels.fill(used, 0, 4, block=4)
+
+
+def test_a_doubtful_view_warns(kernels, used):
+    with pytest.raises(driver.KernelArgumentWarning, match="holds float32"):
+        kernels.fill(used.view(np.float32), 0, 1, block=1)
+    with pytest.raises(driver.KernelArgumentWarning, match="not contiguous"):
+        kernels.fill(used[::2], 0, 1, block=1)
+
+
+def test_a_wrong_count_is_refused(kernels, used):
+    with pytest.raises(TypeError, match="takes 3 arguments"):
+        kernels.fill(used, 0, block=1)
+    with pytest.raises(TypeError, match="takes 3 arguments"):
+        kernels.fill(used, 0, 1, 1, block=1)
+
+
+def test_a_call_keeps_the_format_that_it_began_with(kernels, used):
+    ours = driver.Stream()
+
+    class Theirs:
+        def __cuda_stream__(self):
+            kernels.fill.prepare("Pff")
+            return ours.__cuda_stream__()
+
+    kernels.fill.prepare("Pii")
+    kernels.fill.prepared_async_call(1, 4, Theirs(), used, 5, 4)
+    ours.synchronize()
+    assert used.get().tolist() == [5] * 4
