@@ -93,7 +93,11 @@ function_set_signature(Function *self, PyObject *parameters)
 static PyObject *
 function_set_format(Function *self, PyObject *parameters)
 {
-    return replace_plan(&self->prepared, plan_new(parameters, true));
+    Plan *plan = plan_new(parameters, true);
+    if (plan != NULL && self->signature != NULL) { /* a format may end in padding */
+        plan->size = Py_MAX(plan->size, self->signature->size);
+    }
+    return replace_plan(&self->prepared, plan);
 }
 
 /* The driver marks the end of the parameters by refusing the index. */

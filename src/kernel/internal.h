@@ -141,8 +141,8 @@ elements_agree(ElementType wanted, ElementType held)
 
 /* ---- settled.c ---- */
 
-/* Packs plain numbers, and memory of ours that the stream has used before. For any other call it
- * returns false, with no error. */
+/* Packs plain numbers, and arrays and allocations that the stream has used before. For any other
+ * call it returns false, with no error. */
 bool pack_settled(char bytes[STACK_PARAMETER_BYTES], const Plan *plan, const Stream *stream,
                   PyObject *const *arguments, Py_ssize_t count);
 

@@ -152,7 +152,7 @@ run_unsettled(Call *call, Plan *plan, const LaunchShape *shape, Stream *stream)
 }
 
 /* Whether the GIL will be held until the launch returns, so that no argument can be freed. */
-static bool
+static inline bool
 never_waits(const Call *call, const Stream *stream)
 {
     return !call->timed && !driver_synchronous &&

@@ -4,7 +4,7 @@
  * is left to pack.c, which also has the words for what is wrong. */
 #include "internal.h"
 
-static bool
+static inline bool
 is_settled(const Allocation *allocation, const Stream *stream)
 {
     return resource_is_open(&allocation->resource) && stream_knows(stream, &allocation->resource);
@@ -14,18 +14,19 @@ static bool
 pack_settled_pointer(PyObject *argument, const Parameter *parameter, const Stream *stream,
                      char *target)
 {
-    if (Py_IS_TYPE(argument, memory_state->allocation_type)) {
+    if (is_device_view(argument)) {
+        const DeviceView *view = (DeviceView *)argument;
+        memcpy(target, &view->address, sizeof(CUdeviceptr));
+        return view->owner != NULL && is_settled(view->owner, stream) &&
+               !view_overruns_owner(view) && !view->has_gaps &&
+               elements_agree(parameter->element, view->element);
+    }
+    if (PyObject_TypeCheck(argument, memory_state->allocation_type)) {
         const Allocation *allocation = (Allocation *)argument;
         memcpy(target, &allocation->address, sizeof(CUdeviceptr));
         return is_settled(allocation, stream);
     }
-    if (!is_device_view(argument)) {
-        return false;
-    }
-    const DeviceView *view = (DeviceView *)argument;
-    memcpy(target, &view->address, sizeof(CUdeviceptr));
-    return view->owner != NULL && is_settled(view->owner, stream) && !view_overruns_owner(view) &&
-           !view->has_gaps && elements_agree(parameter->element, view->element);
+    return false;
 }
 
 bool
@@ -35,6 +36,7 @@ pack_settled(char bytes[STACK_PARAMETER_BYTES], const Plan *plan, const Stream *
     if (count != plan->count || plan->size > STACK_PARAMETER_BYTES) {
         return false;
     }
+    memset(bytes, 0, plan->size); /* a gap in a prepared format may be part of a parameter */
     for (Py_ssize_t index = 0; index < count; index++) {
         const Parameter *parameter = &plan->parameters[index];
         char *target = bytes + parameter->offset;

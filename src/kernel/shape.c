@@ -302,20 +302,23 @@ read_any_shape(LaunchShape *shape, Function *function, const Context *context,
 }
 
 /* Reads a small positive int, or a tuple of them, within the limits; false for anything else. */
-static inline bool
+static inline Py_ALWAYS_INLINE bool
 read_plain_axes(PyObject *object, const int limits[3], unsigned axes[3])
 {
     bool is_tuple = PyTuple_CheckExact(object);
     Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(object) : 1;
     PyObject *const *items = is_tuple ? ((PyTupleObject *)object)->ob_item : &object;
+    if (count < 1 || count > 3) {
+        return false;
+    }
     for (Py_ssize_t axis = 0; axis < count; axis++) {
         Py_ssize_t size = 0;
-        if (axis == 3 || !small_integer(items[axis], &size) || size < 1 || size > limits[axis]) {
+        if (!small_integer(items[axis], &size) || size < 1 || size > limits[axis]) {
             return false;
         }
         axes[axis] = (unsigned)size;
     }
-    return count > 0;
+    return true;
 }
 
 /* Most launches give a valid block and grid and nothing else, which takes a fifth of the time. */

@@ -56,8 +56,11 @@ def test_an_allocation_and_a_slice_give_their_addresses(kernels, used):
 
 
 def test_memory_that_was_freed_since_is_refused(kernels, used):
+    unpooled = driver.mem_alloc(16)
+    kernels.fill(unpooled, 1, 4, block=4)
+    unpooled.free()
     used.gpudata.free()
-    for value in (used, used.gpudata):
+    for value in (used, used.gpudata, unpooled):
         with pytest.raises(driver.LogicError, match=r"fill\(\) argument 1 .* was freed"):
             kernels.fill(value, 0, 4, block=4)
 
@@ -80,6 +83,15 @@ def test_a_wrong_count_is_refused(kernels, used):
         kernels.fill(used, 0, block=1)
     with pytest.raises(TypeError, match="takes 3 arguments"):
         kernels.fill(used, 0, 1, 1, block=1)
+
+
+def test_the_gaps_in_a_format_are_zero(kernels):
+    out = gpuarray.zeros(1, np.uint64)
+    whole, half = kernels.store_int64.prepare("Pq"), kernels.store_uint64.prepare("Pi4x")
+    for _ in range(2):
+        whole.prepared_call(1, 1, out, -1)
+        half.prepared_call(1, 1, out, 5)
+    assert out.get()[0] == 5
 
 
 def test_a_call_keeps_the_format_that_it_began_with(kernels, used):
