@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -49,6 +50,8 @@ class Gate:
 @pytest.fixture
 def gate(kernels):
     gate = Gate(kernels.gate)
+    gc.disable()  # freeing an earlier test's garbage would wait until the gate gives up
     yield gate
+    gc.enable()
     gate.open()
     driver.Context.synchronize()
