@@ -25,7 +25,7 @@
 #define Py_IsFinalizing _Py_IsFinalizing
 #endif
 
-/* Marks a function that only failures reach, so that callers keep those paths out of line. */
+/* Marks a function that only failures or tracing reach, so that callers keep it off their path. */
 #ifdef __GNUC__
 #define COLD __attribute__((cold))
 #else

@@ -193,13 +193,24 @@ holds_one_number(PyObject *object)
            element_type_of(PyArray_DESCR(array)).kind != 0;
 }
 
+/* Reads a small int, or NumPy's default integer; false for anything else. */
+static inline bool
+plain_integer(PyObject *argument, Py_ssize_t *value)
+{
+    if (Py_IS_TYPE(argument, &PyInt64ArrType_Type)) {
+        *value = PyArrayScalar_VAL(argument, Int64);
+        return true;
+    }
+    return small_integer(argument, value);
+}
+
 bool
 scalar_pack_plain(PyObject *argument, const Parameter *parameter, char *target)
 {
-    Py_ssize_t small = 0;
-    if (parameter->kind == PARAMETER_INTEGER && small_integer(argument, &small) &&
-        integer_fits((uint64_t)small, small < 0, parameter)) {
-        store_integer((uint64_t)small, parameter->size, target);
+    Py_ssize_t value = 0;
+    if (parameter->kind == PARAMETER_INTEGER && plain_integer(argument, &value) &&
+        integer_fits((uint64_t)value, value < 0, parameter)) {
+        store_integer((uint64_t)value, parameter->size, target);
         return true;
     }
     if (parameter->kind == PARAMETER_FLOAT &&

@@ -44,6 +44,22 @@ def test_a_numpy_integer_of_the_same_width_passes_as_its_bits(kernels):
         stored(kernels, "uint32", np.int64(-1))
 
 
+@pytest.mark.parametrize("dtype", INTEGERS[:6])
+def test_a_numpy_int64_must_fit_a_narrower_parameter(kernels, dtype):
+    limits = np.iinfo(dtype)
+    for value in (limits.min, limits.max):
+        assert stored(kernels, dtype, np.int64(value)) == value
+    for value in (limits.min - 1, limits.max + 1):
+        with pytest.raises(OverflowError, match="cannot hold"):
+            stored(kernels, dtype, np.int64(value))
+
+
+def test_a_numpy_int64_fills_a_parameter_of_its_width(kernels):
+    for value in (-(2**63), 2**63 - 1):
+        assert stored(kernels, "int64", np.int64(value)) == value
+        assert stored(kernels, "uint64", np.int64(value)) == value % 2**64
+
+
 def test_a_bool_parameter(kernels):
     assert [stored(kernels, bool, value) for value in (True, np.True_, 0)] == [True, True, False]
     with pytest.raises(OverflowError):
