@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import culet
 from culet import driver, gpuarray
 from culet._workbench import benchmark as module
-from culet._workbench import units
+from culet._workbench import timer, units
 from culet._workbench.launches import current_handler, intercept
 from culet._workbench.timer import Sample
 from culet.compiler import SourceModule
@@ -169,12 +170,21 @@ def test_a_kernel_on_another_stream_is_named(increment):
     other.synchronize()
 
 
-@pytest.mark.gpu
-def test_other_work_on_another_stream_is_pointed_out():
-    x, other = driver.mem_alloc(4), driver.Stream(driver.stream_flags.NON_BLOCKING)
-    with driver.Stream(), pytest.warns(RuntimeWarning, match="no work on the current stream"):
-        culet.benchmark(lambda: driver.memset_d8_async(x, 0, 4, other))
-    other.synchronize()
+@pytest.mark.parametrize(("microseconds", "is_idle"), [(1.31, True), (2.02, False)])
+def test_an_idle_stream_is_told_from_the_least_work(monkeypatch, microseconds, is_idle):
+    """The times between the events are an H200's: a small fill took 2.02 µs, and nothing 1.31.
+
+    They are given, since other processes on the card, as in this suite, blur the two.
+    """
+    nothing, empty_kernel, chain = ([each] * timer._CALIBRATION_RUNS for each in (1.28, 2.72, 10.4))
+    times = itertools.chain(nothing, empty_kernel, chain, itertools.repeat(microseconds))
+    monkeypatch.setattr(timer.Timer, "_between_events", lambda *_: (1e-6 * next(times), False))
+    monkeypatch.setattr(timer._driver, "context_cache", dict)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        culet.benchmark(lambda: None, cold=False)
+    assert ["no work on the current stream" in str(each.message) for each in caught] == [
+        True
+    ] * is_idle
 
 
 @pytest.mark.parametrize(
