@@ -16,6 +16,7 @@ import culet
 from culet import driver, gpuarray
 from culet._base import _toolkit
 from culet._workbench import guard, origins
+from culet._workbench.guard import runtime
 from culet.compiler import DynamicModule, SourceModule
 from culet.elementwise import ElementwiseKernel
 from culet.reduction import ReductionKernel
@@ -311,6 +312,31 @@ def test_a_pointer_in_a_struct_is_held_to_the_known_allocations(module):
         with pytest.raises(driver.BoundsError) as caught:
             kernel(rows, 10, block=1)
     assert (x.get()[9], caught.value.argument) == (3, None)
+
+
+def test_rows_that_share_a_slot_keep_their_own_bounds(module):
+    rows = [gpuarray.empty(1 + n % 7, np.int32) for n in range(runtime.SLOTS + 1)]
+    slots = [runtime.slot_of(each.ptr) for each in rows]
+    shared = max(slots, key=slots.count)
+    table = gpuarray.to_gpu(np.uint64([each.ptr for each in rows]))
+    kernel = module.get_function("in_table")
+    for n in np.flatnonzero(np.equal(slots, shared)):
+        with culet.guard():
+            kernel(table, n, rows[n].size - 1, block=1)
+            with pytest.raises(driver.BoundsError, match=f"which has {rows[n].nbytes} bytes"):
+                kernel(table, n, rows[n].size, block=1)
+
+
+def test_a_pointer_that_the_host_foresaw_needs_no_search(module, monkeypatch):
+    """The search is given nothing to find, so only the hash table can tell the bounds."""
+    x = gpuarray.zeros(10, np.int32)
+    table = gpuarray.to_gpu(np.uint64([x.ptr + 4]))
+    state = runtime.initial_state
+    monkeypatch.setattr(runtime, "initial_state", lambda patience, given: state(patience, {}))
+    with culet.guard():
+        module.get_function("in_table")(table, 0, 8, block=1)
+        with pytest.raises(driver.BoundsError, match=r"byte 40 of .* which has 40 bytes"):
+            module.get_function("in_table")(table, 0, 9, block=1)
 
 
 def test_a_pointer_in_a_table_is_held_to_the_known_allocations(module):

@@ -138,7 +138,8 @@ def _run(launch: Launch, copy: Copy[Guarded]) -> None:
     given: dict[str, int] = {}
     is_confined = False
     if guarded.looks_up:
-        table, is_confined = allocations.known_to(launch, parameters, copy)
+        known = allocations.known_to(launch, parameters, copy)
+        table, is_confined = known.ranges, known.is_confined
         for question in guarded.asked:
             if isinstance(question, int):
                 (word,) = struct.unpack_from("Q", parameters, question)
@@ -163,6 +164,9 @@ def _run(launch: Launch, copy: Copy[Guarded]) -> None:
         address = copy.module.get_global(runtime.STATE)[0]
         if not guarded.is_clean:
             driver.memcpy_htod_async(address, runtime.initial_state(PATIENCE, given), stream)
+        if guarded.reads_pointers:
+            slots = copy.module.get_global(runtime.FORESEEN)[0]
+            driver.memcpy_htod_async(slots, allocations.foreseen(known), stream)
         guarded.is_clean = False
         copy.run(launch, parameters)
         report, finding = _await_report(address, stream)

@@ -16,7 +16,7 @@ from culet import _driver, driver
 from culet._workbench.copies import Copy
 from culet._workbench.guard.dangling import dangling_among
 from culet._workbench.guard.instrument import Guarded
-from culet._workbench.guard.runtime import Tag
+from culet._workbench.guard.runtime import SLOTS, Tag, slot_of
 from culet._workbench.launches import Launch, Pointer
 from culet._workbench.origins import WORD, Terms
 
@@ -36,6 +36,8 @@ class Known(NamedTuple):
     ranges: array.array[int]
     #: Whether its only pointers are those of its arrays, which then stand for their allocations.
     is_confined: bool
+    #: Those that the host found in its parameters and tables.
+    addresses: set[int]
 
 
 def known_to(launch: Launch, parameters: bytes, copy: Copy[Guarded]) -> Known:
@@ -81,7 +83,7 @@ def known_to(launch: Launch, parameters: bytes, copy: Copy[Guarded]) -> Known:
         if high > max(low, end):
             ranges += [max(low, end), tag, high, Tag.FOREIGN]
             end = high
-    return Known(array.array("Q", [*ranges, _HIGHEST, Tag.INTEGER]), is_confined)
+    return Known(array.array("Q", [*ranges, _HIGHEST, Tag.INTEGER]), is_confined, addresses)
 
 
 def _plausible(words: Iterable[int]) -> set[int]:
@@ -125,6 +127,16 @@ def range_around(ranges: Sequence[int], address: int) -> tuple[int, int, int]:
     index = 2 * bisect.bisect_right(ranges[::2], address) - 2
     low, tag = ranges[index : index + 2]
     return tag, low, 0 if tag <= Tag.DANGLING else ranges[index + 2] - low
+
+
+def foreseen(known: Known) -> array.array[int]:
+    """The contents of `runtime.FORESEEN`, for the starts of ranges and the addresses found."""
+    slots, lows = array.array("Q", [0, 0]) * SLOTS, known.ranges[::2]
+    for address in (*lows, *known.addresses):
+        index, slot = bisect.bisect_right(lows, address) - 1, 2 * slot_of(address)
+        if known.ranges[2 * index + 1] == Tag.ANCHORED:
+            slots[slot], slots[slot + 1] = lows[index], lows[index + 1] - lows[index]
+    return slots
 
 
 def range_of_sum(terms: Terms, arrays: Mapping[int, Pointer]) -> tuple[int, int, int]:

@@ -114,8 +114,7 @@ class Instrument:
             kernel.parameters.append(f".param .align 8 .b8 {bounds.RANGES}[{size}]")
         has_generic_parameters = bounds.has_generic_parameters(kernel)
         program.additions.append(runtime.write(program, sees_all_shared, has_generic_parameters))
-        # A limit spills around calls, which matters unless only bad accesses lead to them.
-        if not guarded.reads_pointers and len(functions) == 1:
+        if len(functions) == 1:  # A limit spills around the calls of the user's functions.
             wanted = self.registers + -self.registers % 8 + _SPARE_REGISTERS
             program.register_limit = max(wanted, _FREE_REGISTERS)
         return guarded

@@ -64,6 +64,13 @@ STATE = "culet_guard"
 #: The simulator does not judge what is passed to a function whose name begins so.
 FIND = "culet_peek_at_address"
 CHECK = "culet_guard_check"
+#: A hash table that spares `FIND` its search. For an address that the host foresaw, it has the
+#: lowest address and the size of the ANCHORED range around it.
+FORESEEN = "culet_guard_foreseen"
+_SLOT_BITS = 10
+SLOTS = 1 << _SLOT_BITS
+#: Fibonacci hashing's, which spreads addresses that are evenly spaced.
+_MULTIPLIER = 0x9E3779B97F4A7C15
 
 # A report needs no lock: each of its words has the thread's number above a piece of a field, and
 # the least is kept.
@@ -92,6 +99,11 @@ def initial_state(patience: float, given: dict[str, int]) -> bytes:
     return _LAYOUT.pack(*(words.get(name, _NOTHING) for name in _WORDS))
 
 
+def slot_of(address: int) -> int:
+    """Where `FIND` looks in `FORESEEN`."""
+    return (address * _MULTIPLIER % 2**64) >> (64 - _SLOT_BITS)
+
+
 def read_report(state: bytearray) -> Report | None:
     """What it says afterwards, if anything."""
     values = _LAYOUT.unpack(state)
@@ -116,6 +128,15 @@ _FIND = """
     .reg .b32 %bytes;
     .reg .pred %p;
     ld.param.b64 %address, [culet_given];
+    mul.lo.u64 %middle, %address, {multiplier:#x};
+    shr.u64 %middle, %middle, {shift};
+    mov.u64 %first, {FORESEEN};
+    mad.lo.u64 %entry, %middle, 16, %first;
+    ld.global.nc.v2.b64 {{%low, %size}}, [%entry];
+    mov.b64 %tag, {Tag.ANCHORED};
+    sub.u64 %offset, %address, %low;
+    setp.lt.u64 %p, %offset, %size;
+    @%p bra $DONE;
     mov.b64 %tag, {Tag.FOREIGN};
     mov.b64 %low, 0;
     mov.b64 %size, 0;
@@ -310,8 +331,15 @@ def write(program: Program, sees_all_shared: bool, has_generic_parameters: bool)
     """The state and the functions, for a program whose shared variables have been lifted."""
     shared = (each for each in program.variables.values() if each.space == "shared")
     unbounded = ["local", "param"] if has_generic_parameters else ["local"]
-    return f".global .align 8 .b8 {STATE}[{STATE_SIZE}];" + (_FIND + _CHECK).format(
+    variables = (
+        f".global .align 8 .b8 {STATE}[{STATE_SIZE}];\n"
+        f".global .align 16 .b8 {FORESEEN}[{16 * SLOTS}];"
+    )
+    return variables + (_FIND + _CHECK).format(
         **FIELDS,
+        FORESEEN=FORESEEN,
+        multiplier=_MULTIPLIER,
+        shift=64 - _SLOT_BITS,
         Tag=Tag,
         Doubt=Doubt,
         FIND=FIND,
