@@ -257,6 +257,23 @@ shuffled(int *a, int i)
     ((int *)__shfl_xor_sync(3, (uintptr_t)(a + threadIdx.x), 1))[i] = 1;
 }
 
+__device__ __noinline__ void
+offer(int *a, int i)
+{
+    a[__shfl_sync(3, i, 0)] = 5;
+}
+
+// Two shuffles meet, so the guard may add none to either.
+__global__ void
+meeting(int *a, int i)
+{
+    if (threadIdx.x == 0) {
+        offer(a, i);
+    } else {
+        a[0] = __shfl_sync(3, 0, 0);
+    }
+}
+
 __global__ void
 asynchronous(int *a, int *b, int i)
 {
@@ -400,6 +417,12 @@ __global__ void
 in_table(int **rows, int row, int i)
 {
     rows[row][i] = 1;
+}
+
+__global__ void
+in_halves(const volatile unsigned *halves, int i)
+{
+    ((int *)((uintptr_t)halves[1] << 32 | halves[0]))[i] = 1;
 }
 
 // The table has a pointer into `a`, which gives a place in `b`.

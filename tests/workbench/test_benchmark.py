@@ -172,19 +172,18 @@ def test_a_kernel_on_another_stream_is_named(increment):
 
 @pytest.mark.parametrize(("microseconds", "is_idle"), [(1.31, True), (2.02, False)])
 def test_an_idle_stream_is_told_from_the_least_work(monkeypatch, microseconds, is_idle):
-    """The times between the events are an H200's: a small fill took 2.02 µs, and nothing 1.31.
+    """The times are those between two events on an H200, with no work and with a small fill.
 
     They are given, since other processes on the card, as in this suite, blur the two.
     """
-    nothing, empty_kernel, chain = ([each] * timer._CALIBRATION_RUNS for each in (1.28, 2.72, 10.4))
-    times = itertools.chain(nothing, empty_kernel, chain, itertools.repeat(microseconds))
+    nothing, empty_kernel, graph_of_them = 1.28, 2.72, 10.4
+    calibration = np.repeat([nothing, empty_kernel, graph_of_them], timer._CALIBRATION_RUNS)
+    times = itertools.chain(calibration, itertools.repeat(microseconds))
     monkeypatch.setattr(timer.Timer, "_between_events", lambda *_: (1e-6 * next(times), False))
     monkeypatch.setattr(timer._driver, "context_cache", dict)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    warns = pytest.warns(RuntimeWarning, match="no work on the current stream")
+    with warns if is_idle else warnings.catch_warnings(action="error"):
         culet.benchmark(lambda: None, cold=False)
-    assert ["no work on the current stream" in str(each.message) for each in caught] == [
-        True
-    ] * is_idle
 
 
 @pytest.mark.parametrize(

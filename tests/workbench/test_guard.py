@@ -295,6 +295,47 @@ def test_a_pointer_that_cannot_be_followed_is_held_to_the_arguments(module):
     assert x.tolist() == [0, 0, 0, 1, 1, 1, 0, 0]
 
 
+def test_shuffles_in_different_branches_still_meet(plain):
+    x = gpuarray.zeros(4, np.int32)
+    with culet.guard():
+        plain.get_function("meeting")(x, 3, block=2)
+    assert x.tolist() == [3, 0, 0, 5]
+
+
+@pytest.mark.parametrize("is_pooled", [True, False])
+def test_what_is_spare_after_an_allocation_is_refused_to_any_pointer(module, is_pooled):
+    memory = driver.DeviceMemoryPool().allocate(40) if is_pooled else driver.mem_alloc(40)
+    halves = driver.to_device(np.uint64([int(memory)]))
+    end = gpuarray.to_gpu(np.uint64([int(memory) + 40]))
+    for name, arguments, last in (("in_halves", [halves], 9), ("in_table", [end, 0], -1)):
+        with culet.guard():
+            module.get_function(name)(*arguments, last, block=1)
+            with pytest.raises(driver.BoundsError, match=r"byte 40 of .* which has 40 bytes"):
+                module.get_function(name)(*arguments, last + 1, block=1)
+
+
+@pytest.mark.parametrize("row", [0, 2000])
+def test_a_block_that_has_gone_back_to_its_pool_is_refused(module, row):
+    pool, table = driver.DeviceMemoryPool(), gpuarray.zeros(row + 1, np.uint64)
+    _neighbour, memory = pool.allocate(512), pool.allocate(512)
+    table[row] = int(memory)
+    memory.free()
+    with culet.guard(), pytest.raises(driver.BoundsError, match="memory that was freed"):
+        module.get_function("in_table")(table, row, 3, block=1)
+    memory = pool.allocate(512)
+    assert table[row].item() == int(memory)
+    with culet.guard():
+        module.get_function("in_table")(table, row, 3, block=1)
+
+
+def test_a_freed_block_is_not_taken_for_the_guards_own_memory(own_context):
+    kernel = SourceModule.from_file(SOURCE, options=[]).get_function("in_table")
+    table = gpuarray.zeros(1, np.uint64)
+    table[0] = gpuarray.empty(128, np.int32).ptr
+    with culet.guard(), pytest.raises(driver.BoundsError, match="memory that was freed"):
+        kernel(table, 0, 127, block=1)
+
+
 def test_a_table_may_point_beyond_a_view_that_is_an_argument(module):
     x = gpuarray.zeros(8, np.int64)
     x[0] = x[4:].ptr
@@ -329,8 +370,8 @@ def test_rows_that_share_a_slot_keep_their_own_bounds(module):
 
 def test_a_pointer_that_the_host_foresaw_needs_no_search(module, monkeypatch):
     """The search is given nothing to find, so only the hash table can tell the bounds."""
-    x = gpuarray.zeros(10, np.int32)
-    table = gpuarray.to_gpu(np.uint64([x.ptr + 4]))
+    memory = driver.DeviceMemoryPool().allocate(40)  # A store that is let through does no harm.
+    table = gpuarray.to_gpu(np.uint64([int(memory) + 4]))
     state = runtime.initial_state
     monkeypatch.setattr(runtime, "initial_state", lambda patience, given: state(patience, {}))
     with culet.guard():

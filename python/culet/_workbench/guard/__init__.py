@@ -136,10 +136,10 @@ def _run(launch: Launch, copy: Copy[Guarded]) -> None:
     bounds = [word for _, each in sorted(arrays.items()) for word in (each.low, each.extent)]
 
     given: dict[str, int] = {}
-    is_confined = False
+    known, foreseen = None, None
     if guarded.looks_up:
         known = allocations.known_to(launch, parameters, copy)
-        table, is_confined = known.ranges, known.is_confined
+        table = known.ranges
         for question in guarded.asked:
             if isinstance(question, int):
                 (word,) = struct.unpack_from("Q", parameters, question)
@@ -150,7 +150,8 @@ def _run(launch: Launch, copy: Copy[Guarded]) -> None:
         driver.memcpy_htod_async(memory, table, stream)
         with driver.Work(stream) as work:
             given.update(ranges=work.read(memory), range_count=len(table) // 2)
-        given.update(is_confined=is_confined)
+        given.update(is_confined=known.is_confined)
+        foreseen = allocations.foreseen(known) if guarded.reads_pointers else None
     if guarded.has_barriers:
         nbytes = barriers.BYTES_OF_A_BLOCK * math.prod(launch.grid)
         counters = driver.get_default_pool().allocate(nbytes)
@@ -164,15 +165,14 @@ def _run(launch: Launch, copy: Copy[Guarded]) -> None:
         address = copy.module.get_global(runtime.STATE)[0]
         if not guarded.is_clean:
             driver.memcpy_htod_async(address, runtime.initial_state(PATIENCE, given), stream)
-        if guarded.reads_pointers:
-            slots = copy.module.get_global(runtime.FORESEEN)[0]
-            driver.memcpy_htod_async(slots, allocations.foreseen(known), stream)
+        if foreseen is not None:
+            driver.memcpy_htod_async(copy.module.get_global(runtime.FORESEEN)[0], foreseen, stream)
         guarded.is_clean = False
         copy.run(launch, parameters)
         report, finding = _await_report(address, stream)
         guarded.is_clean = report is None and not given
     if report is not None:
-        raise messages.error_for(launch, guarded, report, arrays, is_confined) from finding
+        raise messages.error_for(launch, guarded, report, arrays, known) from finding
     if finding is not None:
         raise finding
 

@@ -36,7 +36,7 @@ class Known(NamedTuple):
     ranges: array.array[int]
     #: Whether its only pointers are those of its arrays, which then stand for their allocations.
     is_confined: bool
-    #: Those that the host found in its parameters and tables.
+    #: The words of its parameters and tables that may be addresses.
     addresses: set[int]
 
 
@@ -62,13 +62,14 @@ def known_to(launch: Launch, parameters: bytes, copy: Copy[Guarded]) -> Known:
     known = {start: size for start, size in _driver.live_allocations() if size}
     known.update(copy.variables.values())
     addresses = loose | _plausible(each.address for each in arrays)
-    # A pointer to the start of one allocation may be meant as the end of the one before.
-    around = {
-        each: _driver.driver_allocation(each)
-        for each in {*addresses, *(each - 1 for each in (*known, *addresses))}
-    }
-    for allocation in filter(None, around.values()):
-        known.setdefault(*allocation)
+    vacant = dict(_driver.vacant_ranges())
+    # A pointer to the start of one range may be meant as the end of the allocation before it, and
+    # one into a vacant range as the base, counted from 1, of that after it.
+    neighbours = {each - 1 for each in (*known, *vacant, *addresses)} | {*map(sum, vacant.items())}
+    around = {each: _driver.driver_allocation(each) for each in addresses | neighbours}
+    for start, size in filter(None, around.values()):
+        if start not in vacant:
+            known.setdefault(start, size)
     unknown = {each for each in followed if not around[each] and each not in known}
     dangling = dangling_among(unknown, known)
     spans = [(start, start + size, Tag.ANCHORED) for start, size in known.items()]
@@ -76,7 +77,8 @@ def known_to(launch: Launch, parameters: bytes, copy: Copy[Guarded]) -> Known:
     is_confined = not (tables or has_others or copy.result.finds_memory)
     if is_confined:
         spans = [part for span in spans for part in _held_to(arrays, *span)]
-    spans += [(address, address + 1, Tag.DANGLING) for address in dangling]
+    vacant |= dict.fromkeys(dangling - vacant.keys(), 1)
+    spans += [(start, start + size, Tag.DANGLING) for start, size in vacant.items()]
 
     ranges, end = [0, Tag.INTEGER, LOWEST, Tag.FOREIGN], LOWEST
     for low, high, tag in sorted(spans):
@@ -129,10 +131,20 @@ def range_around(ranges: Sequence[int], address: int) -> tuple[int, int, int]:
     return tag, low, 0 if tag <= Tag.DANGLING else ranges[index + 2] - low
 
 
+def allocation_before(ranges: Sequence[int], address: int) -> tuple[int, int] | None:
+    """The start and the size of the one in whose spare bytes an address lies."""
+    tag, start, _ = range_around(ranges, address)
+    block = _driver.driver_allocation(address)
+    if tag != Tag.DANGLING or (block is not None and block[0] == start):  # an idle block
+        return None
+    tag, start, size = range_around(ranges, start - 1)
+    return (start, size) if tag == Tag.ANCHORED else None
+
+
 def foreseen(known: Known) -> array.array[int]:
-    """The contents of `runtime.FORESEEN`, for the starts of ranges and the addresses found."""
+    """The contents of `runtime.FORESEEN`."""
     slots, lows = array.array("Q", [0, 0]) * SLOTS, known.ranges[::2]
-    for address in (*lows, *known.addresses):
+    for address in known.addresses:
         index, slot = bisect.bisect_right(lows, address) - 1, 2 * slot_of(address)
         if known.ranges[2 * index + 1] == Tag.ANCHORED:
             slots[slot], slots[slot + 1] = lows[index], lows[index + 1] - lows[index]

@@ -13,7 +13,7 @@ from culet import _driver, driver
 from culet._base._demangle import demangle
 from culet._workbench import copies
 from culet._workbench.accesses import Access
-from culet._workbench.guard.allocations import LOWEST
+from culet._workbench.guard.allocations import LOWEST, Known, allocation_before
 from culet._workbench.guard.instrument import Guarded
 from culet._workbench.guard.runtime import Problem, Report, Tag
 from culet._workbench.launches import Launch, Pointer, Triple, parameter_name
@@ -33,11 +33,11 @@ def error_for(
     guarded: Guarded,
     report: Report,
     pointers: dict[int, Pointer],
-    is_confined: bool,
+    known: Known | None,
 ) -> driver.LaunchError:
     """The exception for a launch that had a problem.
 
-    `pointers` are by their offsets, and `is_confined` is that of `allocations.Known`.
+    `pointers` are by their offsets, and `known` is None if it looked nothing up.
     """
     site = guarded.sites[report.site]
     place = site.place or guarded.sites[report.caller].place
@@ -50,7 +50,7 @@ def error_for(
     origin = site.origin
     if origin is None and site.access and report.tag >= Tag.FIRST_ORIGIN:
         origin = guarded.origins[report.tag - Tag.FIRST_ORIGIN]
-    if origin is None and report.tag == Tag.ANCHORED and is_confined:
+    if origin is None and report.tag == Tag.ANCHORED and known and known.is_confined:
         spans = {(each.low, each.extent): offset for offset, each in pointers.items()}
         origin = spans.get((report.low, report.size))
     pointer = pointers[origin] if isinstance(origin, int) else None
@@ -64,7 +64,7 @@ def error_for(
         report = report._replace(size=variable.size or launch.shared)
         what = _in_variable(site.access, report, variable, _source_name(launch, variable))
     else:
-        what = _at_address(site.access, report, is_confined)
+        what = _at_address(site.access, report, known)
 
     lines = [f"{launch.name}() {what}"]
     if place is not None:
@@ -163,19 +163,25 @@ def _source_name(launch: Launch, variable: Variable) -> str:
     return signature.name.text if signature else symbol
 
 
-def _at_address(access: Access, report: Report, is_confined: bool) -> str:
+def _at_address(access: Access, report: Report, known: Known | None) -> str:
     verb, where = _VERBS[access.kind], f"at {report.address:#x}"
     if report.is_misaligned:
         return _misaligned(access, where)
     if report.tag >= Tag.ANCHORED and report.tag != Tag.LOST and report.size:
-        extent = f"the allocation at {report.low:#x}, which has {_count(report.size, 'byte')}"
-        return f"{verb} byte {_first_bad_byte(report)} of {extent}"
+        return f"{verb} {_byte_of_allocation(_first_bad_byte(report), report.low, report.size)}"
     if access.space == "shared":
         return f"{verb} shared memory outside all of its shared arrays"
-    if is_confined and (report.tag == Tag.LOST or _driver.driver_allocation(report.address)):
+    is_mapped = _driver.driver_allocation(report.address) is not None
+    if known and known.is_confined and (report.tag == Tag.LOST or is_mapped):
         return f"{verb} {where}, which is in none of its arguments"
-    if report.tag == Tag.DANGLING:
+    if known and (overrun := allocation_before(known.ranges, report.address)):
+        return f"{verb} {_byte_of_allocation(report.address - overrun[0], *overrun)}"
+    if report.tag == Tag.DANGLING or is_mapped:
         return f"{verb} {where}, through a pointer to memory that was freed or is the host's"
     return f"{verb} {where}, where there is no memory" + (
         "; the pointer may be null" if report.address < LOWEST else ""
     )
+
+
+def _byte_of_allocation(byte: int, start: int, size: int) -> str:
+    return f"byte {byte} of the allocation at {start:#x}, which has {_count(size, 'byte')}"
