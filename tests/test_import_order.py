@@ -93,3 +93,14 @@ def test_threads_that_import_one_aliased_module_all_get_the_real_one(run_python)
         print(sys.modules["pycuda.compiler"].__spec__.name)
     """)
     assert (done.stdout, done.stderr) == ("culet.compiler\n", "")
+
+
+@pytest.mark.parametrize("call", ["np.nansum(x)", "np.add.at(x, [0], 1) or x[0]"])
+def test_what_serves_only_numpy_is_imported_at_its_first_use(call, run_python):
+    done = run_python(f"""
+        import sys, numpy as np, culet.autoinit
+        from culet import gpuarray
+        x = gpuarray.ones(2, np.int32)
+        print("culet._array._fft" in sys.modules, {call})
+    """)
+    assert done.stdout == "False 2\n", done.stderr

@@ -20,8 +20,7 @@ from culet._array import (
 )
 from culet._array._attributes import context_of
 from culet._array._devices import context_for, to_device
-from culet._array._dispatch import FUNCTIONS as FUNCTIONS
-from culet._array._dispatch import in_steps, lacking
+from culet._array._dispatch import FUNCTIONS, in_steps, lacking
 from culet._array._ufuncs import UFUNCS, operation
 from culet._driver import ArrayBase
 
@@ -38,6 +37,14 @@ _REDUCERS: dict[np.ufunc, Callable[..., Any]] = {
     np.logical_or: _reductions.any,
     np.logical_and: _reductions.all,
 }
+
+
+@functools.cache
+def implemented() -> dict[Any, Callable[..., Any]]:
+    """The whole table. The modules that serve only NumPy would add a sixth to culet's import."""
+    from culet._array import _fft, _histograms, _nans, _padding, _quantiles, _scatter, _sets  # noqa: F401
+
+    return FUNCTIONS
 
 
 def _is_foreign(kind: type, protocol: str) -> bool:
@@ -62,7 +69,7 @@ def call_ufunc(_: GPUArray, /, ufunc: np.ufunc, method: str, *inputs: Any, **opt
 
     if "out" in options:
         (options["out"],) = options["out"]
-    if (ufunc, method) in FUNCTIONS:
+    if (ufunc, method) in implemented():
         return _serve((ufunc, method), f"{ufunc.__name__}.{method}", inputs, options)
     _refuse_lacking_options(f"{ufunc.__name__}.{method}", options)
     if options.get("dtype") is None:
@@ -101,7 +108,7 @@ def call_function(
     if function in _CREATORS:
         with context_for(kwargs.pop("device", None), array):
             return _serve(function, function.__name__, args, kwargs)
-    if function not in FUNCTIONS:
+    if function not in implemented():
         raise lacking(f"{function.__module__}.{function.__name__}")
     return _serve(function, function.__name__, args, kwargs)
 
