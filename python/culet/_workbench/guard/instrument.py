@@ -114,9 +114,12 @@ class Instrument:
             kernel.parameters.append(f".param .align 8 .b8 {bounds.RANGES}[{size}]")
         has_generic_parameters = bounds.has_generic_parameters(kernel)
         program.additions.append(runtime.write(program, sees_all_shared, has_generic_parameters))
-        if len(functions) == 1:  # A limit spills around the calls of the user's functions.
+        # A limit spills around calls. So there is none where the user's kernel makes any, and a
+        # looser one where it looks pointers up.
+        if len(functions) == 1:
             wanted = self.registers + -self.registers % 8 + _SPARE_REGISTERS
-            program.register_limit = max(wanted, _FREE_REGISTERS)
+            for_lookups = _SPARE_REGISTERS * guarded.reads_pointers
+            program.register_limit = max(wanted, _FREE_REGISTERS) + for_lookups
         return guarded
 
 
