@@ -170,8 +170,13 @@ def test_a_kernel_on_another_stream_is_named(increment):
     other.synchronize()
 
 
-@pytest.mark.parametrize(("microseconds", "is_idle"), [(1.31, True), (2.02, False)])
-def test_an_idle_stream_is_told_from_the_least_work(monkeypatch, microseconds, is_idle):
+@pytest.mark.parametrize(
+    ("microseconds", "launches", "is_idle"),
+    [(1.31, False, True), (2.02, False, False), (1.31, True, False)],
+)
+def test_an_idle_stream_is_told_from_the_least_work(
+    monkeypatch, increment, microseconds, launches, is_idle
+):
     """The times are those between two events on an H200, with no work and with a small fill.
 
     They are given, since other processes on the card, as in this suite, blur the two.
@@ -181,9 +186,10 @@ def test_an_idle_stream_is_told_from_the_least_work(monkeypatch, microseconds, i
     times = itertools.chain(calibration, itertools.repeat(microseconds))
     monkeypatch.setattr(timer.Timer, "_between_events", lambda *_: (1e-6 * next(times), False))
     monkeypatch.setattr(timer._driver, "context_cache", dict)
+    x = gpuarray.zeros(1, np.int32)
     warns = pytest.warns(RuntimeWarning, match="no work on the current stream")
     with warns if is_idle else warnings.catch_warnings(action="error"):
-        culet.benchmark(lambda: None, cold=False)
+        culet.benchmark(lambda: launches and increment(x, block=1), cold=False)
 
 
 @pytest.mark.parametrize(

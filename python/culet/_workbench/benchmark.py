@@ -106,7 +106,7 @@ def benchmark(
         timer = Timer(cold)
     prepare = setup or (lambda: None)
     prepare()
-    elsewhere = _kernels_on_other_streams(function)  # A guard sees this call, and no timed one.
+    here, elsewhere = _kernels_launched(function)  # A guard sees this call, and no timed one.
     with intercept(None):
         runs, stable, waits = _repeat(timer, function, prepare, precision, min_runs, max_time)
 
@@ -116,7 +116,7 @@ def benchmark(
             "one waits for it; to time that stream, call benchmark() inside `with stream:`",
             RuntimeWarning,
         )
-    elif 2 * sum(each.idle for each in runs) > len(runs):
+    elif not here and 2 * sum(each.idle for each in runs) > len(runs):
         warn(
             "benchmark(): the function queued no work on the current stream; if it uses another, "
             "call benchmark() inside `with stream:`",
@@ -126,14 +126,14 @@ def benchmark(
     return Timing(samples, bool(cold), stable, includes_host=waits)
 
 
-def _kernels_on_other_streams(function: Callable[[], object]) -> list[str]:
-    """Call a function, and name those that it launches."""
+def _kernels_launched(function: Callable[[], object]) -> tuple[list[str], list[str]]:
+    """Call a function, and name those that it launches on the current stream, and on others."""
     with driver.Work() as work:
         current = work.stream
-    launched: list[tuple[str, int]] = []
-    with observe(lambda launch: launched.append((launch.name, launch.stream.handle))):
+    names: tuple[list[str], list[str]] = [], []
+    with observe(lambda launch: names[launch.stream.handle != current].append(launch.name)):
         function()
-    return [name for name, stream in launched if stream != current]
+    return names
 
 
 def _repeat(
