@@ -38,6 +38,7 @@ def test_a_block_keeps_its_line_and_is_left_out_if_its_needs_are_not_met():
     assert program(text, {"x", "y"}.__contains__) == "\n\na\n\n\n\nb\n"
 
 
+@pytest.mark.no_memcheck("checks no child process, and keeps some from finishing")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, run_python, tmp_path):
     def has(need):

@@ -159,6 +159,7 @@ def former(request, context):
     yield {"default": None, "foreign": as_foreign(streams[0])}.get(request.param, streams[-1])
 
 
+@pytest.mark.no_memcheck("at times waits for a running kernel")
 @pytest.mark.parametrize("give", [as_it_is, int])
 @pytest.mark.parametrize("take", [as_it_is, int])
 def test_a_new_owner_neither_meets_nor_waits_for_the_former(
@@ -230,6 +231,7 @@ def test_results_reuse_the_blocks_of_their_own_stream_at_once(load_kernels, flag
     assert after == before
 
 
+@pytest.mark.no_memcheck("at times waits for a running kernel")
 @pytest.mark.parametrize("take", [as_it_is, int])
 def test_a_host_far_ahead_of_the_device_waits_for_nothing(pool, kernels, gate, take):
     other = driver.Stream(NON_BLOCKING)

@@ -89,6 +89,7 @@ def test_a_launch_on_a_side_stream_is_ordered_with_our_arrays(kernels):
     assert out.tolist() == [12] * 8
 
 
+@pytest.mark.no_memcheck("at times waits for a running kernel")
 @pytest.mark.parametrize("named", [False, True])
 def test_launches_under_two_streams_overlap_only_if_they_name_them(kernels, named):
     x, y, first, second = randn(8), randn(8), torch.cuda.Stream(), torch.cuda.Stream()
