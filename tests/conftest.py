@@ -1,5 +1,6 @@
 """One suite, two devices: the GPU where there is one, and the simulator otherwise."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -76,6 +77,17 @@ def own_context(context):
     _driver.set_pooling(pooling)
     yield own
     own.detach()
+
+
+@pytest.fixture
+def much_memory(context, tmp_path_factory):
+    """Workers share the device, so they take turns at gigabytes, and their pools keep none."""
+    fcntl = pytest.importorskip("fcntl")
+    with open(tmp_path_factory.getbasetemp().parent / "much_memory.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+        gc.collect()
+        driver.get_default_pool().free_held()
 
 
 @pytest.fixture(scope="session")

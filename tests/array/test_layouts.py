@@ -269,6 +269,7 @@ def test_each_launch_of_a_long_chain_sees_all_of_the_one_before(side, rounds, pa
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("much_memory")
 def test_an_array_of_more_than_2_to_the_32_elements():
     size = 2**32 + 37
     a = gpuarray.arange(size, dtype=np.uint8)

@@ -167,6 +167,7 @@ def test_millions_of_elements(awkward, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.no_memcheck("takes minutes over so many elements")
+@pytest.mark.usefixtures("much_memory")
 def test_more_than_two_to_the_31_elements():
     size, period = 2**31 + 2**20, 2**16
     if driver.mem_get_info()[0] < 20 * size:

@@ -277,6 +277,7 @@ def test_a_freed_argument_is_refused():
 
 @pytest.mark.gpu
 @pytest.mark.no_memcheck("it would take minutes")
+@pytest.mark.usefixtures("much_memory")
 def test_more_than_two_to_the_31_elements():
     size = 2**31 + 1000
     ones = np.broadcast_to(gpuarray.ones(1, np.int8), size)

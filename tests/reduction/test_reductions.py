@@ -283,6 +283,7 @@ def test_a_map_of_broadcast_arrays_and_scalars_is_reduced(axis):
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("much_memory")
 class TestLarge:
     @pytest.mark.parametrize("kind", ["random", "constant"])
     def test_float32_sum_is_as_accurate_as_numpys(self, kind):
