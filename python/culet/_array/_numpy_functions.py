@@ -41,7 +41,7 @@ _REDUCERS: dict[np.ufunc, Callable[..., Any]] = {
 
 @functools.cache
 def implemented() -> dict[Any, Callable[..., Any]]:
-    """The whole table. The modules that serve only NumPy would add a sixth to culet's import."""
+    """The whole table. The modules that serve only NumPy are left out of culet's own import."""
     from culet._array import _fft, _histograms, _nans, _padding, _quantiles, _scatter, _sets  # noqa: F401
 
     return FUNCTIONS
