@@ -173,6 +173,8 @@ def test_a_generator_survives_both_kinds_of_failure(simulator, live_handles, fai
         assert 0 < points.min() <= points.max() <= 1
 
     draw()
+    # The context keeps an event that only a failure makes it need.
+    fail_in_turn(contextlib.nullcontext, draw, simulator.failing)
     before = live_handles()
     for failing, error in (simulator.failing, driver.Error), (failing_allocation, MemoryError):
         failed, raised = fail_in_turn(contextlib.nullcontext, draw, failing, error)
