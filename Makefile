@@ -98,8 +98,13 @@ sanitizers := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 # These have next to no C of ours under them, or run whole programs over what the others test.
 not_sanitized := compiler install benchmarks docs examples compat fusion workbench/tuning
 
+# The kernel cache tells one culet from another by these. As links, they let `make test` fill it.
+cache_keys := cuda compiler/_backends.py
+
 sanitize: $(VENV)/test.stamp
 	$(call instrumented,sanitize,-O1 -g1 -UNDEBUG $(sanitizers))
+	cd build/sanitize/culet && for each in $(cache_keys); do \
+	    rm -r $$each && ln -s "$(CURDIR)/python/culet/$$each" $$each; done
 	$(CC) $(sanitizers) .ci/sanitized_python.c -o $(VENV)/bin/python-sanitized \
 	    $$("$(python)" -m culet_build.machine embed-flags)
 	PYTHONPATH="$(CURDIR)/build/sanitize" PYTHONMALLOC=malloc CULET_DRIVER=sim \

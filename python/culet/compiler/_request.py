@@ -13,7 +13,7 @@ Backend = Literal["nvcc", "nvrtc"]
 CacheDir = Path | Literal[False] | None
 
 MAIN = "kernel.cu"
-OWN_HEADERS = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "cuda")
+OWN_HEADERS = os.path.realpath(os.path.join(os.path.dirname(os.path.dirname(__file__)), "cuda"))
 SHIMS = os.path.join(OWN_HEADERS, "shims")
 
 _TARGETS = ("cubin", "ptx", "fatbin")
