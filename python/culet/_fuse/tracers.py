@@ -13,7 +13,6 @@ import numpy as np
 
 from culet import _driver
 from culet._array import GPUArray, _math, _numpy_functions, _shapes, _ufuncs
-from culet._array._numpy_functions import implemented
 from culet._base._dtypes import DType
 from culet._fuse.graph import Access, Call, Folding, Reduce, Scalar, Use
 from culet._fuse.storage import Component, Storage
@@ -283,7 +282,7 @@ class Tracer:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """Those of arrays serve too, if they are made of what a tracer can do."""
         problem = f"cannot use np.{function.__name__}() like this; do that outside the function"
-        version = self._functions.get(function) or implemented().get(function)
+        version = self._functions.get(function) or _numpy_functions.implemented().get(function)
         if version is None:
             self._trace.refuse(problem)
         try:

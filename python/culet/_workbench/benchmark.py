@@ -130,10 +130,11 @@ def _kernels_launched(function: Callable[[], object]) -> tuple[list[str], list[s
     """Call a function, and name those that it launches on the current stream, and on others."""
     with driver.Work() as work:
         current = work.stream
-    names: tuple[list[str], list[str]] = [], []
-    with observe(lambda launch: names[launch.stream.handle != current].append(launch.name)):
+    launched: list[tuple[str, int]] = []
+    with observe(lambda launch: launched.append((launch.name, launch.stream.handle))):
         function()
-    return names
+    here = [name for name, stream in launched if stream == current]
+    return here, [name for name, stream in launched if stream != current]
 
 
 def _repeat(

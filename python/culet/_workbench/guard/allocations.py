@@ -126,7 +126,7 @@ def _held_to(arrays: list[Pointer], low: int, high: int, tag: Tag) -> list[tuple
 
 def range_around(ranges: Sequence[int], address: int) -> tuple[int, int, int]:
     """The tag, the lowest address and the size, as `runtime.FIND` gives them on the device."""
-    index = 2 * bisect.bisect_right(ranges[::2], address) - 2
+    index = 2 * bisect.bisect_right(range(0, len(ranges), 2), address, key=ranges.__getitem__) - 2
     low, tag = ranges[index : index + 2]
     return tag, low, 0 if tag <= Tag.DANGLING else ranges[index + 2] - low
 
@@ -143,11 +143,12 @@ def allocation_before(ranges: Sequence[int], address: int) -> tuple[int, int] | 
 
 def foreseen(known: Known) -> array.array[int]:
     """The contents of `runtime.FORESEEN`."""
-    slots, lows = array.array("Q", [0, 0]) * SLOTS, known.ranges[::2]
+    slots = array.array("Q", [0, 0]) * SLOTS
     for address in known.addresses:
-        index, slot = bisect.bisect_right(lows, address) - 1, 2 * slot_of(address)
-        if known.ranges[2 * index + 1] == Tag.ANCHORED:
-            slots[slot], slots[slot + 1] = lows[index], lows[index + 1] - lows[index]
+        tag, low, size = range_around(known.ranges, address)
+        if tag == Tag.ANCHORED:
+            index = 2 * slot_of(address)
+            slots[index], slots[index + 1] = low, size
     return slots
 
 
