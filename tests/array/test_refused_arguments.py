@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import culet
 from culet import gpuarray
 
 
@@ -72,3 +73,40 @@ def test_what_the_first_release_took_still_works(pair, same):
     same(np.clip(array, 2, max=5), np.clip(host, 2, 5))
     same(np.add.accumulate(array, axis=None), np.cumsum(host))
     same(gpuarray.arange(3, dtype=bool), np.arange(3).astype(bool))
+
+
+def _set_all(array, value):
+    array[:] = value
+
+
+def _fill(array, value):
+    array.fill(value)
+
+
+def _set_field(array, value):
+    array.view([("only", array.dtype)])["only"] = value
+
+
+@pytest.mark.parametrize("assign", [_set_all, _fill, _set_field])
+def test_a_numpy_scalar_that_does_not_fit_is_cast_with_a_warning(assign, pair):
+    host, array = pair(3, np.int8)
+    with pytest.raises(OverflowError):
+        assign(host, np.uint8(200))
+    with pytest.raises(OverflowError):
+        culet.fuse(_set_all)(array, np.uint8(200))
+    for value, stored in [(np.uint8(200), -56), (np.int64(2**40 + 1), 1)]:
+        with pytest.warns(RuntimeWarning, match=rf"\({value}\) does not fit in int8"):
+            assign(array, value)
+        assert array.tolist() == [stored] * 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_the_scalars_that_numpy_refuses_are_warned_of(pair, same):
+    for dtype, value in [("i1", np.int64(-128)), ("i1", np.float32(127.5)), ("u1", np.int64(-1))]:
+        host, array = pair(3, dtype)
+        host[:] = array[:] = value
+        same(array, host)
+    host, array = pair(3, np.int8)
+    with pytest.raises(RuntimeWarning, match="does not fit"):
+        array[:] = np.float32(128)
+    same(array, host)
