@@ -95,12 +95,34 @@ def test_threads_that_import_one_aliased_module_all_get_the_real_one(run_python)
     assert (done.stdout, done.stderr) == ("culet.compiler\n", "")
 
 
-@pytest.mark.parametrize("call", ["np.nansum(x)", "np.add.at(x, [0], 1) or x[0]"])
-def test_what_serves_only_numpy_is_imported_at_its_first_use(call, run_python):
+@pytest.mark.parametrize(
+    ("module", "call"),
+    [
+        ("_nans", "np.nansum(x)"),
+        ("_scatter", "np.add.at(x, [0], 1) or x[0]"),
+        ("_products", "x @ x"),
+        ("_searching", "x.searchsorted(2)"),
+        ("_matrices", "np.eye(2, dtype=int, like=x).trace()"),
+    ],
+)
+def test_what_many_programs_never_use_is_imported_at_its_first_use(module, call, run_python):
     done = run_python(f"""
         import sys, numpy as np, culet.autoinit
         from culet import gpuarray
         x = gpuarray.ones(2, np.int32)
-        print("culet._array._fft" in sys.modules, {call})
+        print("culet._array.{module}" in sys.modules, {call})
     """)
     assert done.stdout == "False 2\n", done.stderr
+
+
+def test_numpys_table_does_not_depend_on_what_was_imported(run_python):
+    done = run_python("""
+        import importlib, pkgutil
+        from culet import _array
+        table = _array._numpy_functions.implemented()
+        known = set(table)
+        for each in pkgutil.iter_modules(_array.__path__):
+            importlib.import_module(f"culet._array.{each.name}")
+        print(set(table) - known)
+    """)
+    assert done.stdout == "set()\n", done.stderr

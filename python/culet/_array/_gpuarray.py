@@ -1,4 +1,7 @@
-"""The GPUArray class. Its operators, slicing and attributes are those of its base, in C."""
+"""The GPUArray class. Its operators, slicing and attributes are those of its base, in C.
+
+Products, sorts and the like are imported by the methods that use them, as many programs use none.
+"""
 
 from __future__ import annotations
 
@@ -10,25 +13,21 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 import culet
 from culet import _driver, driver
 from culet._array import (
     _creation,
     _devices,
-    _differences,
     _exchange,
     _indexing,
     _math,
-    _matrices,
     _numpy_functions,
     _printing,
-    _products,
     _rearranging,
     _reductions,
-    _searching,
     _shapes,
-    _sorting,
     _ufuncs,
 )
 from culet._array._attributes import Flags, assignable, context_of
@@ -480,15 +479,23 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             ValueError: The axes to sum over differ in length.
             TypeError: `b` is a host array.
         """
+        from culet._array import _products
+
         return _products.dot(self, b, out)
 
     def __matmul__(self, other: GPUArray) -> GPUArray:
+        from culet._array import _products
+
         return _products.apply_operator(self, other, other)  # type: ignore[no-any-return]
 
     def __rmatmul__(self, other: GPUArray) -> GPUArray:
+        from culet._array import _products
+
         return _products.apply_operator(other, self, other)  # type: ignore[no-any-return]
 
     def __imatmul__(self, other: GPUArray) -> GPUArray:
+        from culet._array import _products
+
         return _products.apply_operator(self, other, other, out=self)  # type: ignore[no-any-return]
 
     # ---- Shapes and indexing ----
@@ -541,6 +548,8 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: The array has fewer than two axes, or the two are the same.
         """
+        from culet._array import _matrices
+
         return _matrices.diagonal(self, offset, axis1, axis2)
 
     def repeat(self, repeats: Any, axis: int | None = None) -> GPUArray:
@@ -582,7 +591,38 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         """
         return _indexing.nonzero(self, stream)
 
-    sort = _sorting.sort_in_place
+    def sort(
+        self,
+        axis: int = -1,
+        kind: str | None = None,
+        order: None = None,
+        *,
+        stable: bool | None = None,
+        descending: bool = False,
+    ) -> None:
+        """Sort the array in place along an axis: stably, and with NaN last.
+
+        Args:
+            axis: Each line along it is sorted.
+            kind: Any of NumPy's; all are stable here.
+            order: Must be None, since records are not sorted.
+            stable: Makes no difference.
+            descending: Whether the greatest comes first.
+
+        Raises:
+            TypeError: The array does not hold numbers.
+            ValueError: It is read-only, or `axis` is out of range.
+
+        Example:
+            >>> a = gpuarray.to_gpu([3, 1, 2])
+            >>> a.sort()
+            >>> a.tolist()
+            [1, 2, 3]
+        """
+        from culet._array import _sorting
+
+        axis, lines = normalize_axis_index(axis, self.ndim), _shapes.from_pool(self)
+        self.fill(_sorting.sort(lines, axis, kind, order, stable=stable, descending=descending))
 
     def argsort(self, axis: int | None = -1, *args: Any, **options: Any) -> GPUArray:
         """The indices that sort the array. Equal elements keep their order.
@@ -596,6 +636,8 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             TypeError: The array does not hold numbers.
             ValueError: `axis` is out of range.
         """
+        from culet._array import _sorting
+
         return _sorting.argsort(self, axis, *args, **options)
 
     def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> GPUArray:
@@ -610,6 +652,8 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             ValueError: The array is no vector, or `side` is neither.
             TypeError: The numbers are not real.
         """
+        from culet._array import _searching
+
         return _searching.searchsorted(self, v, side, sorter)
 
     # ---- Reductions ----
@@ -638,6 +682,8 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: `axis` is out of range, or `out` has another shape than the result.
         """
+        from culet._array import _differences
+
         return _differences.cumprod(self, axis, dtype, out)
 
     def trace(
@@ -655,6 +701,8 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: The array has fewer than two axes, or the two are the same.
         """
+        from culet._array import _matrices
+
         return _matrices.trace(self, offset, axis1, axis2, dtype, out)
 
     # ---- Other libraries ----

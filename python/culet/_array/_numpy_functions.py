@@ -14,7 +14,6 @@ from culet._array import (
     _exchange,
     _indexing,
     _math,
-    _matrices,
     _reductions,
     _shapes,
 )
@@ -41,8 +40,21 @@ _REDUCERS: dict[np.ufunc, Callable[..., Any]] = {
 
 @functools.cache
 def implemented() -> dict[Any, Callable[..., Any]]:
-    """The whole table. The modules that serve only NumPy are left out of culet's own import."""
-    from culet._array import _fft, _histograms, _nans, _padding, _quantiles, _scatter, _sets  # noqa: F401
+    """The whole table. These modules enter themselves, and importing culet leaves them out."""
+    from culet._array import (  # noqa: F401
+        _differences,
+        _fft,
+        _histograms,
+        _matrices,
+        _nans,
+        _padding,
+        _products,
+        _quantiles,
+        _scatter,
+        _searching,
+        _sets,
+        _sorting,
+    )
 
     return FUNCTIONS
 
@@ -242,6 +254,12 @@ def _full_like(a: GPUArray, fill_value: Any, *args: Any, **options: Any) -> Any:
     return _like(functools.partial(_creation.full_like, fill_value=fill_value))(a, *args, **options)
 
 
+def _eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: str = "C") -> Any:
+    from culet._array import _matrices
+
+    return _matrices.eye(N, M, k, np.dtype(dtype), order)
+
+
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind") -> None:
     _shapes.require_array("copyto", dst)
     if type(src) in (int, float, complex):
@@ -342,9 +360,7 @@ _CREATORS: dict[Any, Callable[..., Any]] = {
     np.full: lambda shape, fill_value, dtype=None, order="C": _creation.full(
         shape, fill_value, dtype, order=order
     ),
-    np.eye: lambda N, M=None, k=0, dtype=float, order="C": _matrices.eye(
-        N, M, k, np.dtype(dtype), order
-    ),
+    np.eye: _eye,
     np.arange: lambda start=None, stop=None, step=None, dtype=None: _creation.arange(
         start, stop, step, dtype
     ),

@@ -237,35 +237,3 @@ def argsort(
 ) -> GPUArray:
     """The indices that sort the array. Equal elements keep their order, in both directions."""
     return _arrange("argsort", a, axis, descending, kind, order, stable)
-
-
-def sort_in_place(
-    a: GPUArray,
-    axis: int = -1,
-    kind: str | None = None,
-    order: None = None,
-    *,
-    stable: bool | None = None,
-    descending: bool = False,
-) -> None:
-    """Sort the array in place along an axis: stably, and with NaN last.
-
-    Args:
-        axis: Each line along it is sorted.
-        kind: Any of NumPy's; all are stable here.
-        order: Must be None, since records are not sorted.
-        stable: Makes no difference.
-        descending: Whether the greatest comes first.
-
-    Raises:
-        TypeError: The array does not hold numbers.
-        ValueError: It is read-only, or `axis` is out of range.
-
-    Example:
-        >>> a = gpuarray.to_gpu([3, 1, 2])
-        >>> a.sort()
-        >>> a.tolist()
-        [1, 2, 3]
-    """
-    axis = normalize_axis_index(axis, a.ndim)
-    a.fill(sort(from_pool(a), axis, kind, order, stable=stable, descending=descending))

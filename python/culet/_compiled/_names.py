@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from culet._base import _ptx
 from culet._compiled._binary import Binary
 from culet.cubin import Kernel
 
@@ -67,10 +66,11 @@ def variable(binary: Binary, name: str) -> str:
     ending = f"{len(bare)}{bare}E"
     if ending.encode() not in binary.ptx:
         return bare
+    from culet._base import _ptx_uses
     from culet._base._demangle import demangle
 
     # The ending alone would take `ns::mat3row`, whose symbol ends in "3rowE", for `row`.
-    symbols = _ptx.variables(binary.ptx)
+    symbols = _ptx_uses.variables(binary.ptx)
     signatures = {each: demangle(each) for each in symbols if each.endswith(ending)}
     matches = [each for each, found in signatures.items() if found and found.name.name == bare]
     return matches[0] if len(matches) == 1 and bare not in symbols else bare

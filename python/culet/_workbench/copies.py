@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from culet import _driver, driver
-from culet._base import _ptx
+from culet._base import _ptx_uses
 from culet._workbench import ptx
 from culet._workbench.launches import Launch
 from culet._workbench.offloading import offloaded
@@ -277,7 +277,9 @@ class _Links:
     def _find_variable(self, variable: ptx.Variable, get_global: _GetGlobal) -> None:
         if re.search(r"\.(tex|texref|surfref|samplerref)\b", variable.declaration):
             raise NotInstrumentable(f"it uses the texture or surface reference {variable.name}")
-        if variable.space not in ("global", "const") or variable.name.startswith(_ptx.LITERALS):
+        if variable.space not in ("global", "const") or variable.name.startswith(
+            _ptx_uses.LITERALS
+        ):
             return
         try:
             place = get_global(variable.name)

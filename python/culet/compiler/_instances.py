@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from culet import driver
-from culet._base import _ptx
+from culet._base import _ptx_uses
 from culet._base._compiling import CompileError
 from culet._compiled import _names
 from culet._compiled._binary import Binary
@@ -26,7 +26,7 @@ class _Copy:
     def __init__(self, binary: Binary, module: driver.Module) -> None:
         self.binary = binary
         self.module = module
-        self.variables = _ptx.variables(binary.ptx)
+        self.variables = _ptx_uses.variables(binary.ptx)
         #: The variables that the kernels given out from this copy use.
         self.used: set[str] = set()
         #: The variables whose address in this copy was given out.
@@ -35,7 +35,7 @@ class _Copy:
 
     def variables_of(self, symbol: str) -> set[str]:
         if symbol not in self._uses:
-            words = _ptx.symbols_used(self.binary.ptx, symbol) if self.variables else set()
+            words = _ptx_uses.symbols_used(self.binary.ptx, symbol) if self.variables else set()
             self._uses[symbol] = self.variables.keys() & words
         return self._uses[symbol]
 

@@ -1,14 +1,18 @@
 """Conveniences over device allocations and copies."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from culet import _driver
 from culet._driver import DeviceAllocation
 from culet.driver._host_memory import HostArray, Order, order_of
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 class PointerHolderBase(_driver.PointerHolder):

@@ -17,16 +17,17 @@ from typing import Literal
 from culet import _driver
 from culet._base import _text, _warnings
 
-_FILE_DIRECTIVE = re.compile(rb'\.file\s+\d+\s+"([^"\n]+)"')
-_MODULE = re.compile(r" \[module (\d+)\]$")
-_KIND = re.compile(r" \[([a-z-]+)\]$")
-_KERNEL = re.compile(r"kernel (\w+)")
-_SYMBOL = re.compile(r"\b_Z\w+")
-_ARGUMENT = re.compile(r"\bargument (\d+)")
-_IGNORED = re.compile(r"//\s*culet:\s*ignore\s+([a-z, -]+)")
+# These are compiled at first use, which on a GPU seldom comes.
+_FILE_DIRECTIVE = rb'\.file\s+\d+\s+"([^"\n]+)"'
+_MODULE = r" \[module (\d+)\]$"
+_KIND = r" \[([a-z-]+)\]$"
+_KERNEL = r"kernel (\w+)"
+_SYMBOL = r"\b_Z\w+"
+_ARGUMENT = r"\bargument (\d+)"
+_IGNORED = r"//\s*culet:\s*ignore\s+([a-z, -]+)"
 #: What changes from one launch of a kernel to the next: addresses, streams, threads and offsets.
-_INCIDENTAL = re.compile(r"\b0x[0-9a-f]+|(?<![\w:])\d+")
-_NESTED = re.compile(r"\([^()]*\)|<[^<>]*>|\[[^\[\]]*\]")
+_INCIDENTAL = r"\b0x[0-9a-f]+|(?<![\w:])\d+"
+_NESTED = r"\([^()]*\)|<[^<>]*>|\[[^\[\]]*\]"
 _LONGEST_QUOTE = 160
 
 
@@ -42,7 +43,7 @@ class Sources:
     """The files that a module was compiled from."""
 
     def __init__(self, image: bytes) -> None:
-        paths = _FILE_DIRECTIVE.findall(getattr(image, "ptx", None) or image)
+        paths = re.findall(_FILE_DIRECTIVE, getattr(image, "ptx", None) or image)
         self._paths = [os.fsdecode(path) for path in paths]
         self.main: tuple[str, str] | None = getattr(image, "_source", None)
         if (texts := getattr(image, "_texts", None)) is not None:  # built on another machine
@@ -85,7 +86,7 @@ class Sources:
             return []
         parameters, count = found[0], 1
         while count:
-            parameters, count = _NESTED.subn(" ", parameters)
+            parameters, count = re.subn(_NESTED, " ", parameters)
         names = [re.search(r"[\w*&]\s*\b(\w+)\s*(=|$)", each) for each in parameters.split(",")]
         return [name[1] for name in names if name] if all(names) else []
 
@@ -111,15 +112,15 @@ def _as_written(symbol: re.Match[str]) -> str:
 
 def _reword(finding: str) -> tuple[str, dict[str, str]]:
     """The finding with the names of the source, and the text of each place in it."""
-    module = _MODULE.search(finding)
-    text = _SYMBOL.sub(_as_written, _MODULE.sub("", finding))
-    sources, kernel = module and _by_module.get(int(module[1])), _KERNEL.match(finding)
+    module = re.search(_MODULE, finding)
+    text = re.sub(_SYMBOL, _as_written, re.sub(_MODULE, "", finding))
+    sources, kernel = module and _by_module.get(int(module[1])), re.match(_KERNEL, finding)
     if not sources:
         return text, {}
-    if kernel and _ARGUMENT.search(text):
-        names = sources.parameter_names(_SYMBOL.sub(_as_written, kernel[1]))
+    if kernel and re.search(_ARGUMENT, text):
+        names = sources.parameter_names(re.sub(_SYMBOL, _as_written, kernel[1]))
         named = {str(number): f", {name}" for number, name in enumerate(names, 1)}
-        text = _ARGUMENT.sub(lambda argument: argument[0] + named.get(argument[1], ""), text)
+        text = re.sub(_ARGUMENT, lambda argument: argument[0] + named.get(argument[1], ""), text)
     return text, sources.quotes(text)
 
 
@@ -133,8 +134,8 @@ def describe_fault(logged: str) -> str:
 
 
 def _is_accepted(text: str, lines: Iterable[str]) -> bool:
-    kind = _KIND.search(text)
-    lists = " ".join(kinds for line in lines for kinds in _IGNORED.findall(line))
+    kind = re.search(_KIND, text)
+    lists = " ".join(kinds for line in lines for kinds in re.findall(_IGNORED, line))
     return kind is not None and kind[1] in lists.replace(",", " ").split()
 
 
@@ -151,12 +152,12 @@ def issue(findings: list[str]) -> None:
     distinct: dict[str, str] = {}
     for finding in findings:
         distinct.setdefault(
-            _INCIDENTAL.sub("", finding) + "".join(_MODULE.findall(finding)), finding
+            re.sub(_INCIDENTAL, "", finding) + "".join(re.findall(_MODULE, finding)), finding
         )
     for finding in distinct.values():
         text, quotes = _reword(finding) if "\n" not in finding else (finding, {})
         if not _is_accepted(text, quotes.values()):
-            gist = _with_quotes(_INCIDENTAL.sub("", text), quotes)
+            gist = _with_quotes(re.sub(_INCIDENTAL, "", text), quotes)
             _warnings.warn_once_a_run(_with_quotes(text, quotes), _driver.DeviceWarning, gist)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from culet import _driver
-from culet._base import _ptx
 from culet.cubin import Kernel, Parameter
 from culet.driver._enums import function_attribute
 from culet.driver._formats import prepared_parameters, struct_format
@@ -170,8 +169,10 @@ class Function(_driver.Function):
                 f"{self._name}(): dependent=True needs compute capability 9.0 and a driver of CUDA "
                 f"12.3, and these are {major}.{minor} and {version // 1000}.{version % 1000 // 10}"
             )
+        from culet._base import _ptx_uses
+
         ptx = self._module._ptx
-        if ptx and not {"griddepcontrol", "wait"} <= _ptx.symbols_used(ptx, self._symbol):
+        if ptx and not {"griddepcontrol", "wait"} <= _ptx_uses.symbols_used(ptx, self._symbol):
             raise ValueError(
                 f"{self._name}(): with dependent=True it would race with the kernel before it; "
                 "call cudaGridDependencySynchronize() before it touches global memory"

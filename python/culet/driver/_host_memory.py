@@ -1,19 +1,23 @@
 """NumPy arrays over page-locked, aligned, registered and managed memory."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
 from culet import _driver
 from culet.driver._device import Device
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
 Shape = SupportsIndex | Iterable[SupportsIndex]
 Order = Literal["C", "F"]
-HostArray = NDArray[Any]
+HostArray = np.ndarray[Any, np.dtype[Any]]
 
 _HOST_ORDINAL = -1
 

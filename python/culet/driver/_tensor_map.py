@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 from culet import _driver
-from culet._base import _ptx
 from culet.driver._function import Function
 
 _MAX_RANK = 5
@@ -57,8 +56,10 @@ _stored: weakref.WeakKeyDictionary[Function, set[int] | None] = weakref.WeakKeyD
 def stores_through(kernel: Function, position: int) -> bool:
     """Whether a kernel may store through the map there. Each is `const`, so its PTX must tell."""
     if kernel not in _stored:
+        from culet._base import _ptx_uses
+
         ptx = kernel._module._ptx
-        _stored[kernel] = _ptx.stored_maps(ptx, kernel._symbol) if ptx else None
+        _stored[kernel] = _ptx_uses.stored_maps(ptx, kernel._symbol) if ptx else None
     positions = _stored[kernel]
     return positions is None or position in positions
 
