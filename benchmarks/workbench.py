@@ -43,6 +43,8 @@ class Scale:
     """The most calls in a batch on the device; slow calls get fewer."""
     repeats: int
     """For what takes long enough to be timed singly: compiles and processes."""
+    imports: int
+    """The processes that time an import, which is short enough to be noisy."""
     kernel_time: float
     """The share of its stated time that a kernel which only passes time takes."""
     draws: int = 60
@@ -62,6 +64,7 @@ FULL = Scale(
     device_rounds=7,
     device_calls=32,
     repeats=3,
+    imports=15,
     kernel_time=1,
 )
 QUICK = Scale(
@@ -71,6 +74,7 @@ QUICK = Scale(
     device_rounds=1,
     device_calls=1,
     repeats=1,
+    imports=1,
     kernel_time=0.01,
     draws=3,
 )

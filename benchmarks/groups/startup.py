@@ -71,7 +71,7 @@ def import_times(bench: Workbench) -> Figures:
     modules = [module for module in ("culet", *bench.peer_modules) if module != "torch"]
     samples: dict[str, list[float]] = {NAMES[module]: [] for module in modules}
     with tempfile.TemporaryDirectory() as caches:
-        for module in modules * (2 * bench.scale.repeats - 1):
+        for module in modules * bench.scale.imports:
             samples[NAMES[module]].append(_start(module, caches, "--import-only")[0] * 1e3)
     figures = {name: statistics.median(times) for name, times in samples.items()}
     if "torch" in bench.peer_modules:
