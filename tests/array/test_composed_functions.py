@@ -149,6 +149,44 @@ def test_nan_reductions_take_where_and_initial_or_mean(draw, agree, name):
         agree(call, *pairs, tolerance=1e-6)
 
 
+@pytest.mark.parametrize("initial", [300, np.int64(300), np.uint8(200), np.float64(300.5)])
+@pytest.mark.parametrize("size", [0, 3])
+def test_an_initial_value_must_fit(initial, size, pair):
+    for array in pair(size, np.int8):
+        for function in np.nanmin, np.nanmax:
+            with pytest.raises(OverflowError):
+                function(array, initial=initial)
+        for function in np.nansum, np.nanprod:
+            with pytest.raises(OverflowError):
+                function(array, dtype=np.int8, initial=initial)
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "initial", "expected"),
+    [
+        (np.nansum, [60000, 60000, np.nan], -60000, 60000),
+        (np.nansum, [2048, 1], -2048, 1),
+        (np.nanprod, [1024, 1024], 2**-10, 1024),
+        (np.nanprod, [1000, 1000], 0, 0),
+    ],
+)
+def test_halves_are_rounded_after_the_initial_value(function, values, initial, expected, same):
+    halves, expected = gpuarray.to_gpu(np.float16(values)), np.float16(expected)
+    assert function(halves.get(), initial=initial) == expected
+    same(function(halves, initial=initial), expected)
+    singles, out = halves.astype(np.float32), gpuarray.zeros((), np.float16)
+    same(function(singles, dtype=np.float16, initial=initial), expected)
+    assert function(singles, out=out, initial=initial) is out
+    same(out, expected)
+
+
+def test_an_initial_value_may_need_the_dtype_of_out(pair):
+    for array in pair(3, np.int8):
+        out = np.zeros((), like=array)
+        assert np.nanmax(array, out=out, initial=300.5) == 300.5
+        assert np.nanmin(array, out=out, initial=2.5, where=[False, False, True]) == 2.5
+
+
 def test_initial_may_be_out(pair, same):
     total = gpuarray.full((), 5, "f4")
     assert np.nansum(pair(4)[1], out=total, initial=total) is total

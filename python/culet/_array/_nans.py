@@ -71,6 +71,33 @@ def _selected(a: GPUArray, where: Any, otherwise: Any) -> GPUArray:
     return _math.where(mask, a, otherwise)
 
 
+def _starting_value(initial: Any, a: GPUArray, dtype: DType) -> GPUArray:
+    """`initial` on the device. Raises what NumPy does for a number that does not fit."""
+    if not is_gpuarray(initial):
+        number, initial = initial, np.empty((), dtype)
+        initial[()] = number
+    return on_device(initial, a, dtype)
+
+
+def _is_half(dtype: DType) -> bool:
+    return kind_of(dtype) == "f" and dtype.itemsize == 2
+
+
+def _total_from(
+    name: str, a: GPUArray, initial: Any, dtype: Any, out: Any, **axes: Any
+) -> GPUArray:
+    """A sum or a product. One of 16-bit floats is rounded only when `initial` is in it."""
+    own = a.dtype if dtype is None else np.dtype(dtype)
+    final = out.dtype if is_gpuarray(out) else own
+    if not (_is_half(final) and kind_of(own) == "f"):
+        total = _reduce(name, a, dtype=dtype, out=out, **axes)
+        return UFUNCS[_OF_TWO[name]](total, _starting_value(initial, a, total.dtype), out=total)
+    wide = np.dtype(np.float32) if _is_half(own) else own
+    total = _reduce(name, a.astype(own, copy=False), dtype=wide, out=None, **axes)
+    UFUNCS[_OF_TWO[name]](total, _starting_value(initial, a, own).astype(wide), out=total)
+    return delivered(total.astype(final), out)
+
+
 @in_steps
 def _reduce_from(name: str, a: GPUArray, initial: Any, where: Any, **options: Any) -> GPUArray:
     """A sum, a product or an extreme, with NumPy's `initial` and `where`."""
@@ -80,16 +107,19 @@ def _reduce_from(name: str, a: GPUArray, initial: Any, where: Any, **options: An
     if is_gpuarray(initial):
         initial = initial.copy()  # it may be `out`
     if name in _IDENTITIES:
-        result = _reduce(name, _selected(a, where, a.dtype.type(_IDENTITIES[name])), **options)
-    elif initial is None:
-        raise ValueError(f"nan{name} has no identity, so with where it needs initial")
-    elif a.size == 0:
-        return a.sum(dtype=a.dtype, **options).fill(initial)
-    else:
-        result = _reduce(name, _selected(a, where, on_device(initial, a, a.dtype)), **options)
+        a = _selected(a, where, a.dtype.type(_IDENTITIES[name]))
+        if initial is None:
+            return _reduce(name, a, **options)
+        return _total_from(name, a, initial, **options)
     if initial is None:
-        return result
-    return UFUNCS[_OF_TWO[name]](result, on_device(initial, a, result.dtype), out=result)
+        raise ValueError(f"nan{name} has no identity, so with where it needs initial")
+    if is_gpuarray(out := options["out"]):
+        a = a.astype(np.promote_types(a.dtype, out.dtype), copy=False)
+    initial = _starting_value(initial, a, a.dtype)
+    if a.size == 0:
+        return a.sum(dtype=a.dtype, **options).fill(initial)
+    result = _reduce(name, _selected(a, where, initial), **options)
+    return UFUNCS[_OF_TWO[name]](result, initial.astype(result.dtype, copy=False), out=result)
 
 
 @in_steps
