@@ -7,11 +7,14 @@ locks them in the other order. So a part is only ever imported after its package
 import ast
 import pkgutil
 import re
+import typing
 from pathlib import Path
 
+import numpy.typing
 import pytest
 
 import culet
+from culet import driver
 
 ROOT = Path(culet.__file__).parent
 GATHERING = [
@@ -126,3 +129,22 @@ def test_numpys_table_does_not_depend_on_what_was_imported(run_python):
         print(set(table) - known)
     """)
     assert done.stdout == "set()\n", done.stderr
+
+
+def test_a_method_that_has_been_used_still_works_at_exit(run_python):
+    done = run_python("""
+        import culet.autoinit
+        from culet import gpuarray
+        class Last:
+            x = gpuarray.ones((2, 3), "i4")
+            def __del__(self):
+                print(self.x.diagonal().shape)
+        last = Last()
+        last.x.diagonal()
+    """)
+    assert (done.stdout, done.stderr) == ("(2,)\n", "")
+
+
+def test_annotations_resolve_though_numpys_typing_is_imported_late():
+    hints = typing.get_type_hints(driver.pagelocked_empty)
+    assert hints["dtype"] == numpy.typing.DTypeLike

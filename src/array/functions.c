@@ -262,6 +262,18 @@ assign(PyObject *Py_UNUSED(module), PyObject *args)
 /* ---- Asking ---- */
 
 static PyObject *
+check_scalar(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *value;
+    PyArray_Descr *dtype;
+    if (!PyArg_ParseTuple(args, "OO!", &value, &PyArrayDescr_Type, &dtype) ||
+        warn_unless_scalar_fits(value, dtype) < 0) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
 overlap(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Array *first, *second;
@@ -306,6 +318,9 @@ PyMethodDef array_functions[] = {
     {"array_assign", assign, METH_VARARGS,
      "array_assign(target, source, stream=None, plain=False, /)\n--\n\n"
      "Do `target[...] = source`, and return the target. If `plain`, wait as memcpy_dtod does."},
+    {"array_check_scalar", check_scalar, METH_VARARGS,
+     "array_check_scalar(value, dtype, /)\n--\n\n"
+     "Warn, as assigning to a slice does, of a NumPy scalar that does not fit."},
     {"array_overlap", overlap, METH_VARARGS,
      "array_overlap(first, second, /)\n--\n\nWhether two arrays' ranges of addresses meet."},
     {NULL},

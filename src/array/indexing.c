@@ -185,9 +185,38 @@ array_subscript(PyObject *self, PyObject *argument)
     return PyObject_CallFunctionObjArgs(array_state->read_selection, self, argument, NULL);
 }
 
+int
+warn_unless_scalar_fits(PyObject *value, PyArray_Descr *dtype)
+{
+    npy_int64 element;
+    if (!PyDataType_ISSIGNED(dtype) ||
+        !(PyArray_IsScalar(value, Integer) || PyArray_IsScalar(value, Floating)) ||
+        PyArray_Pack(dtype, &element, value) == 0) {
+        return 0;
+    }
+    bool overflows = PyErr_ExceptionMatches(PyExc_OverflowError);
+    if (!overflows && !PyErr_ExceptionMatches(PyExc_ValueError) &&
+        !PyErr_ExceptionMatches(PyExc_TypeError)) {
+        return -1;
+    }
+    PyErr_Clear(); /* NumPy's cast warns of a NaN itself, and takes a timedelta */
+    if (!overflows) {
+        return 0;
+    }
+    PyObject *message = PyUnicode_FromFormat(
+        "%R does not fit in %S, so another value is stored; if that is meant, call its astype",
+        value, dtype);
+    int status = message == NULL ? -1 : warn_at_users_line(PyExc_RuntimeWarning, message);
+    Py_XDECREF(message);
+    return status;
+}
+
 static int
 assign_to_view(Array *self, const Index *index, PyObject *value)
 {
+    if (warn_unless_scalar_fits(value, self->dtype) < 0) {
+        return -1;
+    }
     Array *view = select_view(self, index);
     if (view == NULL) {
         return -1;

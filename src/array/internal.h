@@ -57,6 +57,10 @@ PyObject *array_iterate(PyObject *self);
 PyObject *array_subscript(PyObject *self, PyObject *index);
 int array_assign_subscript(PyObject *self, PyObject *index, PyObject *value);
 
+/* NumPy refuses to assign a scalar of its own that a signed integer cannot hold. Here it is cast,
+ * for programs that rely on that, but not in silence. */
+int warn_unless_scalar_fits(PyObject *value, PyArray_Descr *dtype);
+
 #define MAX_OPERATOR_SLOTS 32
 
 /* Writes the type slots of the operators, and returns how many there are. */

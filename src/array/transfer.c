@@ -444,30 +444,6 @@ assign_scalar(Array *target, PyArrayObject *scalar, Work *work)
     return status;
 }
 
-/* NumPy refuses to assign a scalar of its own that a signed integer cannot hold. Here it is cast,
- * for programs that rely on that, but not in silence. */
-static int
-warn_unless_scalar_fits(PyObject *value, PyArray_Descr *dtype)
-{
-    npy_int64 element;
-    if (!PyDataType_ISSIGNED(dtype) ||
-        !(PyArray_IsScalar(value, Integer) || PyArray_IsScalar(value, Floating)) ||
-        PyArray_Pack(dtype, &element, value) == 0) {
-        return 0;
-    }
-    bool overflows = PyErr_ExceptionMatches(PyExc_OverflowError);
-    PyErr_Clear(); /* the cast that follows speaks of anything else, such as a NaN */
-    if (!overflows) {
-        return 0;
-    }
-    PyObject *message = PyUnicode_FromFormat(
-        "%R does not fit in %S, so another value is stored; if that is meant, call its astype",
-        value, dtype);
-    int status = message == NULL ? -1 : warn_at_users_line(PyExc_RuntimeWarning, message);
-    Py_XDECREF(message);
-    return status;
-}
-
 int
 array_assign(Array *target, PyObject *source, Work *work)
 {
@@ -476,9 +452,6 @@ array_assign(Array *target, PyObject *source, Work *work)
     }
     if (is_array(source)) {
         return assign_array(target, (Array *)source, work);
-    }
-    if (warn_unless_scalar_fits(source, target->dtype) < 0) {
-        return -1;
     }
     PyArrayObject *host = (PyArrayObject *)PyArray_FromAny(
         source, (PyArray_Descr *)Py_NewRef(target->dtype), 0, 0, NPY_ARRAY_FORCECAST, NULL);

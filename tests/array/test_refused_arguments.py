@@ -101,7 +101,7 @@ def test_a_numpy_scalar_that_does_not_fit_is_cast_with_a_warning(assign, pair):
 
 
 @pytest.mark.filterwarnings("error")
-def test_only_the_scalars_that_numpy_refuses_are_warned_of(pair, same):
+def test_a_scalar_that_numpy_assigns_is_not_warned_of(pair, same):
     for dtype, value in [("i1", np.int64(-128)), ("i1", np.float32(127.5)), ("u1", np.int64(-1))]:
         host, array = pair(3, dtype)
         host[:] = array[:] = value
@@ -109,4 +109,21 @@ def test_only_the_scalars_that_numpy_refuses_are_warned_of(pair, same):
     host, array = pair(3, np.int8)
     with pytest.raises(RuntimeWarning, match="does not fit"):
         array[:] = np.float32(128)
+    same(array, host)
+
+
+@pytest.mark.parametrize("assign", [_set_all, _fill])
+def test_a_fused_function_warns_of_a_constant_that_does_not_fit(assign, pair):
+    array = pair(3, np.int8)[1]
+    with pytest.warns(RuntimeWarning, match="does not fit in int8"):
+        culet.fuse(lambda a: assign(a, np.uint8(200)))(array)
+    assert array.tolist() == [-56] * 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_casts_a_scalar_in_numpy_does_so_quietly(pair, same):
+    host, array = pair(3, np.int8)
+    same(np.full_like(array, np.uint8(200)), np.full_like(host, np.uint8(200)))
+    for each in host, array:
+        np.copyto(each[1:], np.uint8(200), casting="unsafe")
     same(array, host)

@@ -1,7 +1,4 @@
-"""The GPUArray class. Its operators, slicing and attributes are those of its base, in C.
-
-Products, sorts and the like are imported by the methods that use them, as many programs use none.
-"""
+"""The GPUArray class. Its operators, slicing and attributes are those of its base, in C."""
 
 from __future__ import annotations
 
@@ -369,6 +366,8 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: The array is read-only, or `value` does not broadcast to it.
         """
+        if isinstance(value, np.generic):
+            _driver.array_check_scalar(value, self.dtype)
         return _driver.array_assign(self, value, stream)
 
     def copy(self, order: str = _C_BY_DEFAULT, stream: StreamLike = None) -> GPUArray:
@@ -479,24 +478,16 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             ValueError: The axes to sum over differ in length.
             TypeError: `b` is a host array.
         """
-        from culet._array import _products
-
-        return _products.dot(self, b, out)
+        return culet._array._products.dot(self, b, out)
 
     def __matmul__(self, other: GPUArray) -> GPUArray:
-        from culet._array import _products
-
-        return _products.apply_operator(self, other, other)  # type: ignore[no-any-return]
+        return culet._array._products.apply_operator(self, other, other)  # type: ignore[no-any-return]
 
     def __rmatmul__(self, other: GPUArray) -> GPUArray:
-        from culet._array import _products
-
-        return _products.apply_operator(other, self, other)  # type: ignore[no-any-return]
+        return culet._array._products.apply_operator(other, self, other)  # type: ignore[no-any-return]
 
     def __imatmul__(self, other: GPUArray) -> GPUArray:
-        from culet._array import _products
-
-        return _products.apply_operator(self, other, other, out=self)  # type: ignore[no-any-return]
+        return culet._array._products.apply_operator(self, other, other, out=self)  # type: ignore[no-any-return]
 
     # ---- Shapes and indexing ----
 
@@ -548,9 +539,7 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: The array has fewer than two axes, or the two are the same.
         """
-        from culet._array import _matrices
-
-        return _matrices.diagonal(self, offset, axis1, axis2)
+        return culet._array._matrices.diagonal(self, offset, axis1, axis2)
 
     def repeat(self, repeats: Any, axis: int | None = None) -> GPUArray:
         """Each element so many times along an axis. It waits if the counts are an array.
@@ -619,10 +608,12 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             >>> a.tolist()
             [1, 2, 3]
         """
-        from culet._array import _sorting
-
         axis, lines = normalize_axis_index(axis, self.ndim), _shapes.from_pool(self)
-        self.fill(_sorting.sort(lines, axis, kind, order, stable=stable, descending=descending))
+        self.fill(
+            culet._array._sorting.sort(
+                lines, axis, kind, order, stable=stable, descending=descending
+            )
+        )
 
     def argsort(self, axis: int | None = -1, *args: Any, **options: Any) -> GPUArray:
         """The indices that sort the array. Equal elements keep their order.
@@ -636,9 +627,7 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             TypeError: The array does not hold numbers.
             ValueError: `axis` is out of range.
         """
-        from culet._array import _sorting
-
-        return _sorting.argsort(self, axis, *args, **options)
+        return culet._array._sorting.argsort(self, axis, *args, **options)
 
     def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> GPUArray:
         """Where in this sorted vector each of `v` would go.
@@ -652,9 +641,7 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
             ValueError: The array is no vector, or `side` is neither.
             TypeError: The numbers are not real.
         """
-        from culet._array import _searching
-
-        return _searching.searchsorted(self, v, side, sorter)
+        return culet._array._searching.searchsorted(self, v, side, sorter)
 
     # ---- Reductions ----
 
@@ -682,9 +669,7 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: `axis` is out of range, or `out` has another shape than the result.
         """
-        from culet._array import _differences
-
-        return _differences.cumprod(self, axis, dtype, out)
+        return culet._array._differences.cumprod(self, axis, dtype, out)
 
     def trace(
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
@@ -701,9 +686,7 @@ class GPUArray(_driver.ArrayBase, _AddedMethods):
         Raises:
             ValueError: The array has fewer than two axes, or the two are the same.
         """
-        from culet._array import _matrices
-
-        return _matrices.trace(self, offset, axis1, axis2, dtype, out)
+        return culet._array._matrices.trace(self, offset, axis1, axis2, dtype, out)
 
     # ---- Other libraries ----
 

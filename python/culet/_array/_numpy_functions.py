@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import culet
 from culet import _driver
 from culet._array import (
     _creation,
@@ -254,12 +255,6 @@ def _full_like(a: GPUArray, fill_value: Any, *args: Any, **options: Any) -> Any:
     return _like(functools.partial(_creation.full_like, fill_value=fill_value))(a, *args, **options)
 
 
-def _eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float, order: str = "C") -> Any:
-    from culet._array import _matrices
-
-    return _matrices.eye(N, M, k, np.dtype(dtype), order)
-
-
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind") -> None:
     _shapes.require_array("copyto", dst)
     if type(src) in (int, float, complex):
@@ -268,7 +263,7 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind") -> None:
         source = (src if isinstance(src, ArrayBase) else np.asarray(src)).dtype
     if not np.can_cast(source, dst.dtype, casting):
         raise TypeError(f"cannot cast {source} to {dst.dtype} with the rule '{casting}'")
-    dst.fill(src)
+    _driver.array_assign(dst, src)
 
 
 def _isclose(
@@ -360,7 +355,9 @@ _CREATORS: dict[Any, Callable[..., Any]] = {
     np.full: lambda shape, fill_value, dtype=None, order="C": _creation.full(
         shape, fill_value, dtype, order=order
     ),
-    np.eye: _eye,
+    np.eye: lambda N, M=None, k=0, dtype=float, order="C": culet._array._matrices.eye(
+        N, M, k, np.dtype(dtype), order
+    ),
     np.arange: lambda start=None, stop=None, step=None, dtype=None: _creation.arange(
         start, stop, step, dtype
     ),

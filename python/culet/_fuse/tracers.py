@@ -552,7 +552,7 @@ class TracedArray(Tracer):
     def __setitem__(self, index: Any, value: Any) -> None:
         is_whole = index is ... or (isinstance(index, slice) and index == slice(None))
         target = self if is_whole else self[index]
-        operand = operand_of(self._trace, value)
+        operand = self._assigned(value)
         is_itself = (  # as it is at the end of `a[1:] += b`
             not isinstance(operand, HostValue)
             and operand._storage is self._storage
@@ -563,7 +563,11 @@ class TracedArray(Tracer):
             target._assign(operand)
 
     def fill(self, value: Any) -> TracedArray:
-        return self._assign(operand_of(self._trace, value))
+        return self._assign(self._assigned(value))
+
+    def _assigned(self, value: Any) -> Operand:
+        _driver.array_check_scalar(value, self.dtype)  # a constant; the launch checks any other
+        return operand_of(self._trace, value)
 
     # ---- Computing ----
 

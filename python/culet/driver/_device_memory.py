@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from culet import _driver
 from culet._driver import DeviceAllocation
 from culet.driver._host_memory import HostArray, Order, order_of
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 class PointerHolderBase(_driver.PointerHolder):
@@ -54,7 +51,9 @@ def to_device(bf_obj: Any) -> DeviceAllocation:
     return allocation
 
 
-def from_device(devptr: Any, shape: Any, dtype: DTypeLike, order: Order = "C") -> HostArray:
+def from_device(
+    devptr: Any, shape: Any, dtype: np.typing.DTypeLike, order: Order = "C"
+) -> HostArray:
     """Return a new NumPy array that holds a copy of device memory.
 
     Args:

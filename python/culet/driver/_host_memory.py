@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
 from culet import _driver
 from culet.driver._device import Device
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 Order = Literal["C", "F"]
@@ -23,7 +20,7 @@ _HOST_ORDINAL = -1
 
 
 def array_over(
-    allocate: Callable[[int], Any], shape: Shape, dtype: DTypeLike, order: Order
+    allocate: Callable[[int], Any], shape: Shape, dtype: np.typing.DTypeLike, order: Order
 ) -> HostArray:
     """Return an array whose `base` is what `allocate` gives for its size in bytes."""
     dtype = np.dtype(dtype)
@@ -48,7 +45,7 @@ def _zeroed(array: HostArray) -> HostArray:
 
 
 def pagelocked_empty(
-    shape: Shape, dtype: DTypeLike, order: Order = "C", mem_flags: int = 0
+    shape: Shape, dtype: np.typing.DTypeLike, order: Order = "C", mem_flags: int = 0
 ) -> HostArray:
     """Return an uninitialised NumPy array in page-locked memory.
 
@@ -79,7 +76,7 @@ def pagelocked_empty(
 
 
 def pagelocked_zeros(
-    shape: Shape, dtype: DTypeLike, order: Order = "C", mem_flags: int = 0
+    shape: Shape, dtype: np.typing.DTypeLike, order: Order = "C", mem_flags: int = 0
 ) -> HostArray:
     """As `pagelocked_empty`, filled with zeros."""
     return _zeroed(pagelocked_empty(shape, dtype, order, mem_flags))
@@ -96,7 +93,7 @@ def pagelocked_zeros_like(array: Any, mem_flags: int = 0) -> HostArray:
 
 
 def aligned_empty(
-    shape: Shape, dtype: DTypeLike, order: Order = "C", alignment: int = 4096
+    shape: Shape, dtype: np.typing.DTypeLike, order: Order = "C", alignment: int = 4096
 ) -> HostArray:
     """As `pagelocked_empty`, in ordinary memory at an aligned address. It needs no device.
 
@@ -112,7 +109,7 @@ def aligned_empty(
 
 
 def aligned_zeros(
-    shape: Shape, dtype: DTypeLike, order: Order = "C", alignment: int = 4096
+    shape: Shape, dtype: np.typing.DTypeLike, order: Order = "C", alignment: int = 4096
 ) -> HostArray:
     """As `aligned_empty`, filled with zeros."""
     return _zeroed(aligned_empty(shape, dtype, order, alignment))
@@ -129,7 +126,7 @@ def aligned_zeros_like(array: Any, alignment: int = 4096) -> HostArray:
 
 
 def managed_empty(
-    shape: Shape, dtype: DTypeLike, order: Order = "C", mem_flags: int = 0
+    shape: Shape, dtype: np.typing.DTypeLike, order: Order = "C", mem_flags: int = 0
 ) -> HostArray:
     """As `pagelocked_empty`, in managed memory, which both the host and kernels can use.
 
@@ -149,7 +146,7 @@ def managed_empty(
 
 
 def managed_zeros(
-    shape: Shape, dtype: DTypeLike, order: Order = "C", mem_flags: int = 0
+    shape: Shape, dtype: np.typing.DTypeLike, order: Order = "C", mem_flags: int = 0
 ) -> HostArray:
     """As `managed_empty`, filled with zeros."""
     return _zeroed(managed_empty(shape, dtype, order, mem_flags))
