@@ -172,8 +172,9 @@ work_keep_for_graph(Work *self, PyObject *object)
 int work_share(Work *self, Producer producer, PyObject *array, bool is_exact);
 
 /* Raises unless another library can be told to make the stream wait for it. Either both are inside
- * that library's capture, or neither is inside any. */
-int work_check_borrowing(const Work *self);
+ * that library's capture, or neither is inside any. If `library_orders` the streams itself, as
+ * under DLPack, it also raises where a capture keeps that library from its default stream. */
+int work_check_borrowing(const Work *self, bool library_orders);
 
 /* Makes the stream wait for a producer, once. */
 int work_follow_producer(Work *self, Producer producer);

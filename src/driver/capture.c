@@ -72,14 +72,14 @@ pass_on_unless_the_probes_own(void)
 }
 
 bool
-a_library_is_capturing(void)
+a_library_is_capturing(bool if_it_cannot_tell)
 {
     if (driver_state->capture_probe == NULL) {
         return false;
     }
     SavedError saved = error_save();
     PyObject *answer = PyObject_CallNoArgs(driver_state->capture_probe);
-    bool is_capturing = answer != Py_False; /* one that fails may well be */
+    bool is_capturing = answer == NULL ? if_it_cannot_tell : answer != Py_False;
     if (answer == NULL) {
         pass_on_unless_the_probes_own();
     }
@@ -92,7 +92,7 @@ bool
 context_is_capturing(Context *context)
 {
     /* The libraries come first, since other threads may run while they are asked. */
-    if (a_library_is_capturing() || context->captures > 0 || context->joining > 0 ||
+    if (a_library_is_capturing(true) || context->captures > 0 || context->joining > 0 ||
         context->joined_capture) {
         return true;
     }

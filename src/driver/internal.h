@@ -291,8 +291,9 @@ int raise_uncapturable(const char *operation, bool is_foreign);
 int raise_captured_producer(const char *operation);
 
 /* Whether the current stream of a library that can be asked is being captured. The driver answers
- * only for a stream that is named. May run Python, and never raises. */
-bool a_library_is_capturing(void);
+ * only for a stream that is named, and not for the default one while any blocking stream is being
+ * captured. May run Python, and never raises. */
+bool a_library_is_capturing(bool if_it_cannot_tell);
 
 /* Gives what stands for the graph that another library is capturing a stream into (borrowed), or
  * NULL if it is not. It holds resources for as long as that graph can run. */

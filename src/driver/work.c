@@ -247,9 +247,9 @@ order_with(const Work *self, Producer producer, bool it_waits)
 }
 
 int
-work_check_borrowing(const Work *self)
+work_check_borrowing(const Work *self, bool library_orders)
 {
-    if (!a_library_is_capturing()) {
+    if (!a_library_is_capturing(library_orders)) {
         return work_refuse_capture(self, self->operation);
     }
     return is_foreign_capture(self) ? 0 : raise_captured_producer(self->operation);

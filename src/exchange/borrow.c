@@ -157,6 +157,15 @@ borrow(PyObject *object, bool takes_interface, Work *work)
     return (PyObject *)array;
 }
 
+static int
+check_captures(PyObject *object, const Work *work)
+{
+    PyObject *method;
+    int has_dlpack = optional_attribute(object, memory_state->dlpack_name, &method);
+    Py_XDECREF(method);
+    return has_dlpack < 0 ? -1 : work_check_borrowing(work, has_dlpack);
+}
+
 static PyObject *
 exchange_borrow(PyObject *Py_UNUSED(module), PyObject *args)
 {
@@ -169,7 +178,7 @@ exchange_borrow(PyObject *Py_UNUSED(module), PyObject *args)
     }
     work.queued = true;
     PyObject *array =
-        work_check_borrowing(&work) < 0 ? NULL : borrow(object, takes_interface, &work);
+        check_captures(object, &work) < 0 ? NULL : borrow(object, takes_interface, &work);
     return work_end_with(&work, array);
 }
 

@@ -1,6 +1,7 @@
 """The waits that culet makes of its own accord never spoil a capture, on any thread."""
 
 import signal
+import sys
 import threading
 import weakref
 from types import SimpleNamespace
@@ -91,6 +92,29 @@ def test_a_capture_of_any_stream_survives(name, streams):
         disturb(objects)
         driver.memset_d8_async(out, 7, 4, side)
         main.wait_for_event(driver.Event().record(side))
+    graph.launch()
+    assert out.get().tolist() == [7] * 4
+
+
+@pytest.mark.no_memcheck("waits inside frees and unloads")
+def test_an_idle_pytorch_does_not_keep_another_thread_from_borrowing(monkeypatch):
+    def ask_about_the_default_stream():
+        raise RuntimeError("the legacy stream would depend on a capturing blocking stream")
+
+    objects, out = foreign_with_no_stream(), gpuarray.zeros(4, np.uint8)
+    would_use_that_stream = SimpleNamespace(
+        __dlpack__=None, __dlpack_device__=out.__dlpack_device__
+    )
+    torch = SimpleNamespace(
+        is_initialized=lambda: True, is_current_stream_capturing=ask_about_the_default_stream
+    )
+    driver.Context.synchronize()
+    with culet.capture(driver.Stream()) as graph, monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch.cuda", torch)
+        borrow_on_another_thread(objects)
+        with pytest.raises(driver.LogicError, match="would spoil"):
+            borrow_on_another_thread([would_use_that_stream, objects[1]])
+        driver.memset_d8(out, 7, 4)
     graph.launch()
     assert out.get().tolist() == [7] * 4
 
