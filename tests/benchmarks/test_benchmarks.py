@@ -15,6 +15,7 @@ def results(monkeypatch):
 
 
 @pytest.mark.usefixtures("context")
+@pytest.mark.no_memcheck("checks no child process, and can make Nsight Compute fail in one")
 def test_the_quick_mode_checks_and_measures_every_row(run_python, tmp_path):
     path = tmp_path / "results.json"
     child = run_python(

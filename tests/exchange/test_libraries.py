@@ -121,6 +121,7 @@ def test_cupy_waits_for_our_stream_through_the_interface(kernels):
         assert cupy.download(cupy.asarray(ours)).tolist() == [7] * 8
 
 
+@pytest.mark.no_memcheck("at times waits for a running kernel")
 def test_their_stream_is_a_stream_argument(streamed, kernels):
     theirs, stream = settled(streamed.upload(HOST)), streamed.stream()
     kernels.slow_fill(streamed.address(theirs), 7.0, block=8, stream=stream)

@@ -142,6 +142,7 @@ def test_a_capture_is_refused_and_goes_on(increment):
 
 
 @pytest.mark.gpu
+@pytest.mark.no_memcheck("at times waits for a running kernel")
 def test_the_hosts_time_is_left_out(increment):
     x = gpuarray.zeros(1, np.int32)
 
