@@ -180,6 +180,19 @@ def test_halves_are_rounded_after_the_initial_value(function, values, initial, e
     same(out, expected)
 
 
+@pytest.mark.parametrize(
+    ("values", "out", "initial", "expected"),
+    [
+        (np.float64([1e8, 1]), "f4", -1e8, 1),
+        (np.int32([2048, 1]), "f2", -2048, 1),
+        (np.int32([1, 2]), "i1", 300, 47),
+    ],
+)
+def test_a_total_is_narrowed_to_out_after_the_initial_value(values, out, initial, expected):
+    for array in values, gpuarray.to_gpu(values):
+        assert np.nansum(array, out=np.zeros((), out, like=array), initial=initial) == expected
+
+
 def test_an_initial_value_may_need_the_dtype_of_out(pair):
     for array in pair(3, np.int8):
         out = np.zeros((), like=array)

@@ -18,7 +18,7 @@ from culet._array._shapes import broadcast_to, from_pool, is_gpuarray, require_a
 from culet._array._ufuncs import PREAMBLE, UFUNCS
 from culet._base._dtypes import kind_of, limits_of
 from culet._kernels._engine import Loop, elementwise
-from culet._kernels._reduce_engine import FOLDS, Map, reduce_map
+from culet._kernels._reduce_engine import FOLDS, Map, accumulation_dtype, reduce_map
 
 if TYPE_CHECKING:
     from culet._array._types import GPUArray
@@ -79,23 +79,19 @@ def _starting_value(initial: Any, a: GPUArray, dtype: DType) -> GPUArray:
     return on_device(initial, a, dtype)
 
 
-def _is_half(dtype: DType) -> bool:
-    return kind_of(dtype) == "f" and dtype.itemsize == 2
-
-
 def _total_from(
     name: str, a: GPUArray, initial: Any, dtype: Any, out: Any, **axes: Any
 ) -> GPUArray:
-    """A sum or a product. One of 16-bit floats is rounded only when `initial` is in it."""
-    own = a.dtype if dtype is None else np.dtype(dtype)
-    final = out.dtype if is_gpuarray(out) else own
-    if not (_is_half(final) and kind_of(own) == "f"):
-        total = _reduce(name, a, dtype=dtype, out=out, **axes)
-        return UFUNCS[_OF_TWO[name]](total, _starting_value(initial, a, total.dtype), out=total)
-    wide = np.dtype(np.float32) if _is_half(own) else own
-    total = _reduce(name, a.astype(own, copy=False), dtype=wide, out=None, **axes)
-    UFUNCS[_OF_TWO[name]](total, _starting_value(initial, a, own).astype(wide), out=total)
-    return delivered(total.astype(final), out)
+    """A sum or a product, which is rounded to 16 bits or to `out` only when `initial` is in it."""
+    require_array(f"nan{name}", a if out is None else out)
+    dtype = None if dtype is None else np.dtype(dtype)
+    own = wide = accumulation_dtype(a.dtype, dtype, None if out is None else out.dtype)
+    if kind_of(own) == "f" and own.itemsize == 2:
+        a, wide = a.astype(own, copy=False), np.dtype(np.float32)
+    total = _reduce(name, a, dtype=wide, out=None, **axes)
+    start = _starting_value(initial, a, own).astype(wide, copy=False)
+    UFUNCS[_OF_TWO[name]](total, start, out=total)
+    return delivered(total.astype(own, copy=False), out, "unsafe")
 
 
 @in_steps

@@ -8,11 +8,10 @@ from culet import _driver
 def _another_library_is_capturing() -> bool:
     """Ask those that are in use, and that capture on a current stream which culet may not know."""
     torch, cupy = sys.modules.get("torch.cuda"), sys.modules.get("cupy.cuda")
-    stream = cupy and cupy.get_current_stream()
-    if stream and stream.ptr and stream.is_capturing():
+    if torch and torch.is_initialized() and torch.is_current_stream_capturing():
         return True
-    # PyTorch is last, since on its default stream it raises while a blocking one is being captured.
-    return bool(torch and torch.is_initialized() and torch.is_current_stream_capturing())
+    stream = cupy and cupy.get_current_stream()
+    return bool(stream and stream.ptr and stream.is_capturing())
 
 
 _pytorchs_pool: set[int] = set()
