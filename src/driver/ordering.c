@@ -40,9 +40,12 @@ order_by_event(Context *context, CUstream waiter, const CUstream *producer)
     }
     int status = producer != NULL ? CUDA_CALL(cuEventRecord(event, *producer))
                                   : CUDA_CALL(cuCtxRecordEvent(context->handle, event));
-    if (status == 0) {
-        status = is_forbidden(waiter) ? wait_for_event(context, event, false)
-                                      : CUDA_CALL(cuStreamWaitEvent(waiter, event, 0));
+    if (status == 0 && is_forbidden(waiter)) {
+        CUstreamCaptureMode mode = capture_relax();
+        status = wait_for_event(context, event, false);
+        capture_restore(mode);
+    } else if (status == 0) {
+        status = CUDA_CALL(cuStreamWaitEvent(waiter, event, 0));
     }
     context_give_event(context, event);
     return status;
@@ -143,8 +146,13 @@ signal_across(CUcontext waiters_context, CUstream waiter, CUstream producer)
     }
     if ((result = CUDA_RESULT(cuEventRecord(event, producer))) == CUDA_SUCCESS &&
         (result = CUDA_RESULT(cuCtxPushCurrent(waiters_context))) == CUDA_SUCCESS) {
-        result = is_forbidden(waiter) ? CUDA_RESULT_NOGIL(cuEventSynchronize(event))
-                                      : CUDA_RESULT(cuStreamWaitEvent(waiter, event, 0));
+        if (is_forbidden(waiter)) {
+            CUstreamCaptureMode mode = capture_relax();
+            result = CUDA_RESULT_NOGIL(cuEventSynchronize(event));
+            capture_restore(mode);
+        } else {
+            result = CUDA_RESULT(cuStreamWaitEvent(waiter, event, 0));
+        }
         (void)CUDA_RESULT(cuCtxPopCurrent(&popped));
     }
     (void)CUDA_RESULT(cuEventDestroy(event));

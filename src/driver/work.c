@@ -249,6 +249,9 @@ order_with(const Work *self, Producer producer, bool it_waits)
 int
 work_check_borrowing(const Work *self, bool library_orders)
 {
+    if (!library_orders && is_foreign_capture(self)) {
+        return 0; /* work_follow_producer takes only the captured stream */
+    }
     if (!a_library_is_capturing(library_orders)) {
         return work_refuse_capture(self, self->operation);
     }

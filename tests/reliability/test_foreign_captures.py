@@ -16,6 +16,7 @@ from culet import driver, gpuarray
 from culet.texture import Texture
 
 from ..ordering.libcuda import Driver
+from ..threads import on_another_thread
 from . import scenario
 
 pytestmark = [
@@ -106,6 +107,7 @@ def test_a_page_locked_buffer_is_the_graphs_too(graph):
     assert out.get().tolist() == [7] * 4
 
 
+INTERFACE_WITH_NO_STREAM = {"shape": (0,), "typestr": "|u1", "data": (0, False), "version": 3}
 REFUSED = {
     "get": lambda x, stream, _: x.get(stream=stream),
     "set": lambda x, stream, _: x.set(np.zeros(4, np.uint8), stream=stream),
@@ -113,7 +115,7 @@ REFUSED = {
     "pageable download": lambda x, stream, _: x.get_async(stream),
     "mask": lambda x, stream, _: gpuarray.nonzero(x, stream=stream),
     "borrowing": lambda x, stream, _: gpuarray.asarray(
-        SimpleNamespace(__cuda_array_interface__={}), stream=stream
+        SimpleNamespace(__cuda_array_interface__=INTERFACE_WITH_NO_STREAM), stream=stream
     ),
     "our graph": lambda x, stream, ours: ours.launch(stream),
     "event": lambda x, stream, _: driver.Event().record(stream).synchronize(),
@@ -240,6 +242,42 @@ def test_their_array_is_borrowed_only_on_the_stream_that_they_capture(graph, mon
         monkeypatch.undo()
     graph.replay()
     assert x.get().tolist() == [7] * 4
+
+
+def test_their_interface_serves_in_their_capture_though_no_library_tells_of_it(graph):
+    x = gpuarray.to_gpu(np.zeros(4, np.uint8))
+    theirs = on_their_stream(x, graph)
+    elsewhere = on_their_stream(x, TheirGraph(side := driver.Stream(scenario.NON_BLOCKING)))
+    side.synchronize()
+    with graph:
+        with pytest.raises(driver.LogicError, match="cannot be captured"):
+            gpuarray.asarray(elsewhere, stream=graph.stream)
+        driver.memset_d8_async(gpuarray.asarray(theirs, stream=graph.stream), 7, 4, graph.stream)
+    graph.replay()
+    assert x.get().tolist() == [7] * 4
+
+
+@pytest.mark.parametrize("is_of_another_context", [False, True])
+def test_borrowing_onto_the_default_stream_spares_a_blocking_capture(
+    is_of_another_context, context, own_context
+):
+    with context if is_of_another_context else own_context:
+        side = driver.Stream(scenario.NON_BLOCKING)
+        source = gpuarray.full(4, 5, np.uint8, stream=side)
+        theirs = on_their_stream(source, TheirGraph(side))
+
+    def borrow():
+        with own_context:
+            return gpuarray.asarray(theirs)
+
+    x, graph = gpuarray.zeros(4, np.uint8), TheirGraph(driver.Stream())
+    driver.Context.synchronize()
+    with graph:
+        borrowed = on_another_thread(borrow)
+        driver.memset_d8_async(x, 7, 4, graph.stream)
+    graph.replay()
+    graph.destroy()
+    assert (x.tolist(), borrowed.tolist()) == ([7] * 4, [5] * 4)
 
 
 def test_a_signals_exception_is_not_lost_while_a_library_is_asked(monkeypatch):
