@@ -101,6 +101,7 @@ def test_threads_that_import_one_aliased_module_all_get_the_real_one(run_python)
 @pytest.mark.parametrize(
     ("module", "call"),
     [
+        ("_fft", "np.nansum(x)"),
         ("_nans", "np.nansum(x)"),
         ("_scatter", "np.add.at(x, [0], 1) or x[0]"),
         ("_products", "x @ x"),

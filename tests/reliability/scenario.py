@@ -1,7 +1,9 @@
 """Small programs that use what one simulated device has. Each checks its own results."""
 
 import functools
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -355,3 +357,8 @@ def peers():
         own.disable_peer_access(here)
     finally:
         own.detach()
+
+
+def play_pytorch(monkeypatch, is_capturing=lambda: True):
+    torch = SimpleNamespace(is_initialized=lambda: True, is_current_stream_capturing=is_capturing)
+    monkeypatch.setitem(sys.modules, "torch.cuda", torch)

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import gc
-import sys
 import time
 import weakref
 from types import SimpleNamespace
@@ -136,11 +135,6 @@ def test_what_needs_the_host_is_refused_and_spoils_nothing(graph, name):
     assert x.get().tolist() == [7] * 4
 
 
-def play_pytorch(monkeypatch, is_capturing=lambda: True):
-    torch = SimpleNamespace(is_initialized=lambda: True, is_current_stream_capturing=is_capturing)
-    monkeypatch.setitem(sys.modules, "torch.cuda", torch)
-
-
 def escaped_block():
     assert gpuarray.empty(1000, np.uint8).ptr
 
@@ -171,7 +165,7 @@ def test_culets_own_housekeeping_spoils_nothing(graph, name, told_by, monkeypatc
     objects = make()
     with graph:
         if told_by == "the library":
-            play_pytorch(monkeypatch)
+            scenario.play_pytorch(monkeypatch)
         else:
             driver.memset_d8_async(x, 1, 4, graph.stream)
         disturb(objects)
@@ -235,7 +229,7 @@ def test_their_array_is_borrowed_only_on_the_stream_that_they_capture(graph, mon
     theirs = on_their_stream(x, graph)
     never_asked = SimpleNamespace(__dlpack__=None, __dlpack_device__=x.__dlpack_device__)
     with graph:
-        play_pytorch(monkeypatch)
+        scenario.play_pytorch(monkeypatch)
         with pytest.raises(driver.LogicError, match="pass its current stream"):
             gpuarray.asarray(never_asked)
         driver.memset_d8_async(gpuarray.asarray(theirs, stream=graph.stream), 7, 4, graph.stream)
@@ -287,6 +281,6 @@ def test_a_signals_exception_is_not_lost_while_a_library_is_asked(monkeypatch):
 
     escaped_block()
     with pytest.raises(SystemExit, match="3"):
-        play_pytorch(monkeypatch, terminate)
+        scenario.play_pytorch(monkeypatch, terminate)
         escaped_block()
         time.sleep(0.01)

@@ -1,7 +1,6 @@
 """The waits that culet makes of its own accord never spoil a capture, on any thread."""
 
 import signal
-import sys
 import threading
 import weakref
 from types import SimpleNamespace
@@ -105,12 +104,9 @@ def test_an_idle_pytorch_does_not_keep_another_thread_from_borrowing(monkeypatch
     would_use_that_stream = SimpleNamespace(
         __dlpack__=None, __dlpack_device__=out.__dlpack_device__
     )
-    torch = SimpleNamespace(
-        is_initialized=lambda: True, is_current_stream_capturing=ask_about_the_default_stream
-    )
     driver.Context.synchronize()
     with culet.capture(driver.Stream()) as graph, monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "torch.cuda", torch)
+        scenario.play_pytorch(patch, ask_about_the_default_stream)
         borrow_on_another_thread(objects)
         with pytest.raises(driver.LogicError, match="would spoil"):
             borrow_on_another_thread([would_use_that_stream, objects[1]])

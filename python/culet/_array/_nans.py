@@ -83,7 +83,8 @@ def _total_from(
     name: str, a: GPUArray, initial: Any, dtype: Any, out: Any, **axes: Any
 ) -> GPUArray:
     """A sum or a product, which is rounded to 16 bits or to `out` only when `initial` is in it."""
-    require_array(f"nan{name}", a if out is None else out)
+    if out is not None:
+        require_array(f"nan{name}", out)
     dtype = None if dtype is None else np.dtype(dtype)
     own = wide = accumulation_dtype(a.dtype, dtype, None if out is None else out.dtype)
     if kind_of(own) == "f" and own.itemsize == 2:
