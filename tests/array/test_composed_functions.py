@@ -186,6 +186,8 @@ def test_halves_are_rounded_after_the_initial_value(function, values, initial, e
         (np.float64([1e8, 1]), "f4", -1e8, 1),
         (np.int32([2048, 1]), "f2", -2048, 1),
         (np.int32([1, 2]), "i1", 300, 47),
+        (np.float32([0.5, np.nan]), "i4", 0.5, 0),
+        (np.float64([1]), "f2", -0.9999, 0),
     ],
 )
 def test_a_total_is_narrowed_to_out_after_the_initial_value(values, out, initial, expected):

@@ -70,7 +70,8 @@ def test_a_dtype_in_the_place_of_an_axis_has_a_remedy(pair):
 def test_what_the_first_release_took_still_works(pair, same):
     host, array = pair((2, 3))
     same(np.clip(array, 2, 5, min=3), np.clip(host, 2, 5))
-    same(np.clip(array, 2, max=5), np.clip(host, 2, 5))
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # which gave clip this parameter
+        same(np.clip(array, 2, max=5), np.clip(host, 2, 5))
     same(np.add.accumulate(array, axis=None), np.cumsum(host))
     same(gpuarray.arange(3, dtype=bool), np.arange(3).astype(bool))
 

@@ -90,8 +90,10 @@ def _total_from(
     if kind_of(own) == "f" and own.itemsize == 2:
         a, wide = a.astype(own, copy=False), np.dtype(np.float32)
     total = _reduce(name, a, dtype=wide, out=None, **axes)
-    start = _starting_value(initial, a, own).astype(wide, copy=False)
-    UFUNCS[_OF_TWO[name]](total, start, out=total)
+    start = _starting_value(initial, a, own)
+    if out is not None:  # NumPy begins by storing it there.
+        start = start.astype(out.dtype, copy=False).astype(own, copy=False)
+    UFUNCS[_OF_TWO[name]](total, start.astype(wide, copy=False), out=total)
     return delivered(total.astype(own, copy=False), out, "unsafe")
 
 
