@@ -195,6 +195,26 @@ def test_a_total_is_narrowed_to_out_after_the_initial_value(values, out, initial
         assert np.nansum(array, out=np.zeros((), out, like=array), initial=initial) == expected
 
 
+@pytest.mark.parametrize(
+    ("function", "values", "out", "initial", "expected"),
+    [
+        (np.nanmin, np.int32([-5, 3]), "u1", 7, 251),
+        (np.nanmax, np.int32([5, 200]), "i1", 100, -56),
+        (np.nanmax, np.int32([5, 50]), "i1", 300, 50),
+    ],
+)
+def test_so_is_an_extreme(function, values, out, initial, expected):
+    for array in values, gpuarray.to_gpu(values):
+        assert function(array, out=np.zeros((), out, like=array), initial=initial) == expected
+
+
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+def test_a_nan_in_the_part_that_a_dtype_drops_still_counts():
+    values = np.complex64([complex(1, np.nan), 2])
+    for array in values, gpuarray.to_gpu(values):
+        assert np.nansum(array, dtype=np.float16, initial=1) == 3
+
+
 def test_an_initial_value_may_need_the_dtype_of_out(pair):
     for array in pair(3, np.int8):
         out = np.zeros((), like=array)

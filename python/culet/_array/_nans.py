@@ -71,54 +71,70 @@ def _selected(a: GPUArray, where: Any, otherwise: Any) -> GPUArray:
     return _math.where(mask, a, otherwise)
 
 
-def _starting_value(initial: Any, a: GPUArray, dtype: DType) -> GPUArray:
+def _resolve_replacement(types: tuple[Any, ...]) -> Loop:
+    return Loop(types[:1] * 2, types[:1], "out0 = in0 != in0 ? in1 : in0;")
+
+
+_replace_nans = elementwise("replace_nans", 2, 1, _resolve_replacement)
+
+
+def _without_nans(name: str, a: GPUArray) -> GPUArray:
+    return _replace_nans(a, _IDENTITIES[name]) if _may_be_nan(a) else a
+
+
+def _starting_value(initial: Any, a: GPUArray, dtype: DType, out: GPUArray | None) -> GPUArray:
     """`initial` on the device. Raises what NumPy does for a number that does not fit."""
     if not is_gpuarray(initial):
         number, initial = initial, np.empty((), dtype)
         initial[()] = number
-    return on_device(initial, a, dtype)
+    start = on_device(initial, a, dtype)
+    if out is None:
+        return start
+    return start.astype(out.dtype, copy=False).astype(dtype, copy=False)  # NumPy begins in `out`
 
 
 def _total_from(
     name: str, a: GPUArray, initial: Any, dtype: Any, out: Any, **axes: Any
 ) -> GPUArray:
     """A sum or a product, which is rounded to 16 bits or to `out` only when `initial` is in it."""
-    if out is not None:
-        require_array(f"nan{name}", out)
     dtype = None if dtype is None else np.dtype(dtype)
     own = wide = accumulation_dtype(a.dtype, dtype, None if out is None else out.dtype)
     if kind_of(own) == "f" and own.itemsize == 2:
-        a, wide = a.astype(own, copy=False), np.dtype(np.float32)
+        a = a if a.dtype == own else _without_nans(name, a).astype(own)
+        wide = np.dtype(np.float32)
     total = _reduce(name, a, dtype=wide, out=None, **axes)
-    start = _starting_value(initial, a, own)
-    if out is not None:  # NumPy begins by storing it there.
-        start = start.astype(out.dtype, copy=False).astype(own, copy=False)
-    UFUNCS[_OF_TWO[name]](total, start.astype(wide, copy=False), out=total)
+    start = _starting_value(initial, a, own, out).astype(wide, copy=False)
+    UFUNCS[_OF_TWO[name]](total, start, out=total)
     return delivered(total.astype(own, copy=False), out, "unsafe")
+
+
+def _extreme_from(
+    name: str, a: GPUArray, initial: Any, where: Any, out: Any, **axes: Any
+) -> GPUArray:
+    """A least or a greatest value, which is narrowed to `out` only when `initial` is in it."""
+    if initial is None:
+        raise ValueError(f"nan{name} has no identity, so with where it needs initial")
+    dtype = a.dtype if out is None else np.promote_types(a.dtype, out.dtype)
+    start = _starting_value(initial, a, dtype, out)
+    if a.size == 0:
+        return delivered(a.sum(dtype=dtype, **axes).fill(start), out, "unsafe")
+    extreme = _reduce(name, _selected(a, where, start), out=None, **axes).astype(dtype, copy=False)
+    UFUNCS[_OF_TWO[name]](extreme, start, out=extreme)
+    return delivered(extreme, out, "unsafe")
 
 
 @in_steps
 def _reduce_from(name: str, a: GPUArray, initial: Any, where: Any, **options: Any) -> GPUArray:
     """A sum, a product or an extreme, with NumPy's `initial` and `where`."""
-    require_array(f"nan{name}", a)
+    require_array(f"nan{name}", a, a if options["out"] is None else options["out"])
     if np.ndim(initial) > 0:
         raise ValueError(f"initial must be a scalar, but has the shape {np.shape(initial)}")
-    if is_gpuarray(initial):
-        initial = initial.copy()  # it may be `out`
-    if name in _IDENTITIES:
-        a = _selected(a, where, a.dtype.type(_IDENTITIES[name]))
-        if initial is None:
-            return _reduce(name, a, **options)
-        return _total_from(name, a, initial, **options)
+    if name not in _IDENTITIES:
+        return _extreme_from(name, a, initial, where, **options)
+    a = _selected(a, where, a.dtype.type(_IDENTITIES[name]))
     if initial is None:
-        raise ValueError(f"nan{name} has no identity, so with where it needs initial")
-    if is_gpuarray(out := options["out"]):
-        a = a.astype(np.promote_types(a.dtype, out.dtype), copy=False)
-    initial = _starting_value(initial, a, a.dtype)
-    if a.size == 0:
-        return a.sum(dtype=a.dtype, **options).fill(initial)
-    result = _reduce(name, _selected(a, where, initial), **options)
-    return UFUNCS[_OF_TWO[name]](result, initial.astype(result.dtype, copy=False), out=result)
+        return _reduce(name, a, **options)
+    return _total_from(name, a, initial, **options)
 
 
 @in_steps
@@ -221,19 +237,11 @@ def _enter_extreme(name: str) -> None:
         return delivered(result, out, "unsafe")
 
 
-def _resolve_replacement(types: tuple[Any, ...]) -> Loop:
-    return Loop(types[:1] * 2, types[:1], "out0 = in0 != in0 ? in1 : in0;")
-
-
-_replace_nans = elementwise("replace_nans", 2, 1, _resolve_replacement)
-
-
 def _enter_running(name: str) -> None:
     @implements(getattr(np, f"nancum{name}"))
     @in_steps
     def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        numbers = _replace_nans(a, _IDENTITIES[name]) if _may_be_nan(a) else a
-        return accumulate(f"cum{name}", numbers, axis, dtype, out)
+        return accumulate(f"cum{name}", _without_nans(name, a), axis, dtype, out)
 
 
 for _name in "sum", "prod":
