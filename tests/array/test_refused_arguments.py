@@ -125,6 +125,10 @@ def test_a_fused_function_warns_of_a_constant_that_does_not_fit(assign, pair):
 def test_what_casts_a_scalar_in_numpy_does_so_quietly(pair, same):
     host, array = pair(3, np.int8)
     same(np.full_like(array, np.uint8(200)), np.full_like(host, np.uint8(200)))
+    same(culet.fuse(lambda a: np.full_like(a, np.uint8(200)))(array), np.int8([-56] * 3))
+    fused = culet.fuse(lambda a, number: np.full_like(a, number))
+    for number in np.uint8([200, 7, 255]):
+        same(fused(array, number), np.full_like(host, number))
     for each in host, array:
         np.copyto(each[1:], np.uint8(200), casting="unsafe")
     same(array, host)

@@ -13,6 +13,7 @@ from culet._array import GPUArray
 from culet._array._shapes import as_shape
 from culet._array._ufuncs import UFUNCS
 from culet._fuse.operators import REDUCTIONS
+from culet._fuse.trace import HostValue
 from culet._fuse.tracers import TracedArray, Tracer, convert, operand_of
 
 _VIEWS = (np.transpose, np.matrix_transpose, np.swapaxes, np.squeeze, np.expand_dims)
@@ -66,6 +67,8 @@ def _full_like(
     value = operand_of(trace, fill_value)
     if isinstance(fill_value, TracedArray):
         value = _view(np.broadcast_to, fill_value, shape)
+    elif isinstance(value, HostValue) and isinstance(value.type, np.dtype):
+        value = trace.evaluate(lambda number: np.asarray(number).astype(dtype)[()], value)
     result = convert(trace, value, dtype, shape, a._order(order) if len(shape) == a.ndim else None)
     result._storage.model = a._storage.model
     return result
