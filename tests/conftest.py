@@ -60,7 +60,10 @@ def pytest_runtest_setup(item):
         pytest.skip(f"compute-sanitizer {marker.args[0]}")
     if "gate" in item.fixturenames and _is_under_memcheck():  # The tool still checks its kernels.
         reason = "compute-sanitizer at times waits for a running kernel"
-        failures = (AssertionError, pytest.fail.Exception)
+        failures = pytest.RaisesExc(
+            (AssertionError, pytest.fail.Exception),
+            check=lambda failure: not str(failure).startswith("Timeout"),
+        )
         item.add_marker(pytest.mark.xfail(reason=reason, raises=failures))
 
 
