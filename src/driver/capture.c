@@ -120,8 +120,9 @@ raise_uncapturable(const char *operation, bool is_foreign)
 int
 raise_captured_producer(const char *operation)
 {
-    return raise_misuse("%s: the array's library is capturing a graph, which work on another "
-                        "stream would spoil; pass its current stream as stream=",
+    return raise_misuse("%s: a graph is being captured, which a wait for the array's stream would "
+                        "spoil. If the array's library is capturing, pass its current stream as "
+                        "stream=; if not, share the array before the capture",
                         operation);
 }
 

@@ -246,16 +246,23 @@ order_with(const Work *self, Producer producer, bool it_waits)
                     : order_across(ours, stream, theirs, producer.stream);
 }
 
+bool
+work_is_in_unknown_capture(const Work *self)
+{
+    return is_foreign_capture(self) && !a_library_is_capturing(true);
+}
+
 int
 work_check_borrowing(const Work *self, bool library_orders)
 {
-    if (!library_orders && is_foreign_capture(self)) {
-        return 0; /* work_follow_producer takes only the captured stream */
+    if (self->capture == NULL) {
+        return a_library_is_capturing(library_orders) ? raise_captured_producer(self->operation)
+                                                      : 0;
     }
-    if (!a_library_is_capturing(library_orders)) {
-        return work_refuse_capture(self, self->operation);
-    }
-    return is_foreign_capture(self) ? 0 : raise_captured_producer(self->operation);
+    /* Where culet orders the streams, work_follow_producer takes only the captured one. */
+    bool may_be_theirs =
+        is_foreign_capture(self) && (!library_orders || a_library_is_capturing(true));
+    return may_be_theirs ? 0 : work_refuse_capture(self, self->operation);
 }
 
 int

@@ -17,6 +17,7 @@ VERSIONS = {
     "cuStreamDestroy": 4000,
     "cuLaunchKernelEx": 11060,
     "cuStreamBeginCapture": 10010,
+    "cuThreadExchangeStreamCaptureMode": 10010,
     "cuStreamEndCapture": 10000,
     "cuGraphInstantiateWithFlags": 11040,
     "cuGraph": 10000,

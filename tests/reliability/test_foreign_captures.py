@@ -238,14 +238,19 @@ def test_their_array_is_borrowed_only_on_the_stream_that_they_capture(graph, mon
     assert x.get().tolist() == [7] * 4
 
 
-def test_their_interface_serves_in_their_capture_though_no_library_tells_of_it(graph):
+@pytest.mark.parametrize("has_dlpack", [False, True])
+def test_their_interface_serves_in_their_capture_though_no_library_tells_of_it(has_dlpack, graph):
     x = gpuarray.to_gpu(np.zeros(4, np.uint8))
     theirs = on_their_stream(x, graph)
+    only_dlpack = SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
+    if has_dlpack:
+        vars(theirs).update(vars(only_dlpack))
     elsewhere = on_their_stream(x, TheirGraph(side := driver.Stream(scenario.NON_BLOCKING)))
     side.synchronize()
     with graph:
-        with pytest.raises(driver.LogicError, match="cannot be captured"):
-            gpuarray.asarray(elsewhere, stream=graph.stream)
+        for refused in elsewhere, only_dlpack:
+            with pytest.raises(driver.LogicError, match="cannot be captured"):
+                gpuarray.asarray(refused, stream=graph.stream)
         driver.memset_d8_async(gpuarray.asarray(theirs, stream=graph.stream), 7, 4, graph.stream)
     graph.replay()
     assert x.get().tolist() == [7] * 4
@@ -262,7 +267,10 @@ def test_borrowing_onto_the_default_stream_spares_a_blocking_capture(
 
     def borrow():
         with own_context:
-            return gpuarray.asarray(theirs)
+            borrowed, mode = gpuarray.asarray(theirs), ctypes.c_int(STRICTEST)
+            Driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+            assert mode.value == STRICTEST
+            return borrowed
 
     x, graph = gpuarray.zeros(4, np.uint8), TheirGraph(driver.Stream())
     driver.Context.synchronize()

@@ -110,6 +110,8 @@ def test_an_idle_pytorch_does_not_keep_another_thread_from_borrowing(monkeypatch
         borrow_on_another_thread(objects)
         with pytest.raises(driver.LogicError, match="would spoil"):
             borrow_on_another_thread([would_use_that_stream, objects[1]])
+        with pytest.raises(driver.LogicError, match="cannot be captured"):
+            gpuarray.asarray(would_use_that_stream)
         driver.memset_d8(out, 7, 4)
     graph.launch()
     assert out.get().tolist() == [7] * 4
