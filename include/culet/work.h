@@ -171,9 +171,6 @@ work_keep_for_graph(Work *self, PyObject *object)
  * ahead of the producer's stream. */
 int work_share(Work *self, Producer producer, PyObject *array, bool is_exact);
 
-/* Whether the stream is being captured, but neither by culet nor by a library that it can ask. */
-bool work_is_in_unknown_capture(const Work *self);
-
 /* Raises unless another library can be told to make the stream wait for it. Either both are inside
  * that library's capture, or neither is inside any. If `library_orders` the streams itself, as
  * under DLPack, it also raises where a capture keeps that library from its default stream. */

@@ -246,12 +246,6 @@ order_with(const Work *self, Producer producer, bool it_waits)
                     : order_across(ours, stream, theirs, producer.stream);
 }
 
-bool
-work_is_in_unknown_capture(const Work *self)
-{
-    return is_foreign_capture(self) && !a_library_is_capturing(true);
-}
-
 int
 work_check_borrowing(const Work *self, bool library_orders)
 {

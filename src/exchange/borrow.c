@@ -120,31 +120,6 @@ read_array(PyObject *object, CUstream consumer, bool takes_interface, ForeignArr
     return 1;
 }
 
-static int
-check_captures(PyObject *object, const Work *work)
-{
-    PyObject *method;
-    int has_dlpack = optional_attribute(object, memory_state->dlpack_name, &method);
-    Py_XDECREF(method);
-    return has_dlpack < 0 ? -1 : work_check_borrowing(work, has_dlpack);
-}
-
-/* Only an interface can show that an array is on the stream which an unknown library captures. */
-static int
-read_sparing_captures(PyObject *object, const Work *work, bool takes_interface,
-                      ForeignArray *source)
-{
-    int found = takes_interface && work_is_in_unknown_capture(work)
-                    ? foreign_read_interface(object, false, source)
-                    : 0;
-    if (found != 0) {
-        return found;
-    }
-    return check_captures(object, work) < 0
-               ? -1
-               : read_array(object, work_handle(work), takes_interface, source);
-}
-
 /* PyTorch's capsule holds only the tensor, which drops its memory when its `data` is assigned. */
 static int
 keep_storage(PyObject *object, ForeignArray *source)
@@ -166,7 +141,7 @@ static PyObject *
 borrow(PyObject *object, bool takes_interface, Work *work)
 {
     ForeignArray source = {.keep = NULL};
-    int found = read_sparing_captures(object, work, takes_interface, &source);
+    int found = read_array(object, work_handle(work), takes_interface, &source);
     if (found == 0) {
         PyErr_Format(PyExc_TypeError, "%s has neither __dlpack__ nor __cuda_array_interface__",
                      Py_TYPE(object)->tp_name);
@@ -182,6 +157,15 @@ borrow(PyObject *object, bool takes_interface, Work *work)
     return (PyObject *)array;
 }
 
+static int
+check_captures(PyObject *object, const Work *work)
+{
+    PyObject *method;
+    int has_dlpack = optional_attribute(object, memory_state->dlpack_name, &method);
+    Py_XDECREF(method);
+    return has_dlpack < 0 ? -1 : work_check_borrowing(work, has_dlpack);
+}
+
 static PyObject *
 exchange_borrow(PyObject *Py_UNUSED(module), PyObject *args)
 {
@@ -193,7 +177,9 @@ exchange_borrow(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     work.queued = true;
-    return work_end_with(&work, borrow(object, takes_interface, &work));
+    PyObject *array =
+        check_captures(object, &work) < 0 ? NULL : borrow(object, takes_interface, &work);
+    return work_end_with(&work, array);
 }
 
 static PyType_Slot borrowed_slots[] = {

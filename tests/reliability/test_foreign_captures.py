@@ -238,13 +238,10 @@ def test_their_array_is_borrowed_only_on_the_stream_that_they_capture(graph, mon
     assert x.get().tolist() == [7] * 4
 
 
-@pytest.mark.parametrize("has_dlpack", [False, True])
-def test_their_interface_serves_in_their_capture_though_no_library_tells_of_it(has_dlpack, graph):
+def test_their_interface_serves_in_their_capture_though_no_library_tells_of_it(graph):
     x = gpuarray.to_gpu(np.zeros(4, np.uint8))
     theirs = on_their_stream(x, graph)
     only_dlpack = SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
-    if has_dlpack:
-        vars(theirs).update(vars(only_dlpack))
     elsewhere = on_their_stream(x, TheirGraph(side := driver.Stream(scenario.NON_BLOCKING)))
     side.synchronize()
     with graph:
