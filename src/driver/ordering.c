@@ -60,8 +60,8 @@ order_streams(Context *context, CUstream waiter, CUstream producer)
     if (context_enter(context) < 0) {
         return -1;
     }
-    Backlog on_default = {DEFAULT_STREAM, context->clock};
-    return context_leave(is_forbidden(producer) ? order_after_backlog(context, waiter, on_default)
+    Backlog followed = {stream_follows(context->default_stream), context->clock};
+    return context_leave(is_forbidden(producer) ? order_after_backlog(context, waiter, followed)
                                                 : order_by_event(context, waiter, &producer));
 }
 

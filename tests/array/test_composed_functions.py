@@ -203,7 +203,9 @@ def test_a_total_is_narrowed_to_out_after_the_initial_value(values, out, initial
         (np.nanmax, np.int32([5, 50]), "i1", 300, 50),
     ],
 )
-def test_an_extreme_is_narrowed_to_out_after_the_initial_value(function, values, out, initial, expected):
+def test_an_extreme_is_narrowed_to_out_after_the_initial_value(
+    function, values, out, initial, expected
+):
     for array in values, gpuarray.to_gpu(values):
         assert function(array, out=np.zeros((), out, like=array), initial=initial) == expected
 

@@ -10,6 +10,7 @@ import culet
 from culet import driver, gpuarray
 from culet.texture import Texture
 
+from ..threads import on_another_thread
 from .wrappers import DLPack, Interface, side_stream, zeros
 
 pytestmark = pytest.mark.usefixtures("context")
@@ -81,6 +82,17 @@ def test_a_launch_on_their_array_leaves_another_threads_capture_alone(kernels):
         kernels.twice(out, source, block=8)
     graph.launch()
     assert out.get().tolist() == [14] * 8
+
+
+@pytest.mark.no_memcheck("waits inside frees and unloads")
+def test_their_default_stream_follows_the_blocking_ones_during_a_capture_too(kernels):
+    source, out, stream, blocking = zeros(), zeros(), side_stream(), driver.Stream()
+    theirs = Interface(source, stream=1)
+    kernels.twice(out, source, block=8)
+    kernels.slow_fill(source, 7.0, block=8, stream=blocking)
+    with culet.capture(driver.Stream()):
+        on_another_thread(lambda: kernels.twice(out, theirs, block=8, stream=stream))
+    assert out.get(stream=stream).tolist() == [14] * 8
 
 
 @pytest.mark.parametrize("wrap", [Interface, lambda array: array])
