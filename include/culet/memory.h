@@ -131,7 +131,7 @@ typedef struct {
     CUdeviceptr address;
     size_t extent;   /* bytes that may be touched from `address`, or EXTENT_UNKNOWN */
     Resource *owner; /* pinned; NULL for a raw address or another library's array */
-    PyObject *keep;  /* another library's array, or NULL */
+    PyObject *keep;  /* another library's array, or NULL; if `relayed`, (it, DLPack's tensor) */
     ElementType element;
     bool has_gaps, readonly;
     Order order;

@@ -10,6 +10,8 @@ struct Graph {
     PyObject *held;         /* dict: each pinned resource that the work uses -> is it awaited */
     PyObject *temporaries;  /* list of those that were made during the capture */
     PyObject *kept;         /* list of host buffers and other libraries' arrays */
+    PyObject *shared;       /* dict, by id: the memory that a producer works on too */
+    FindProducer find_producer;
 };
 
 /* References to a temporary from its graph alone: `held`, `temporaries`, and the pin. */
@@ -58,6 +60,16 @@ int
 graph_keep(Graph *self, PyObject *object)
 {
     return resource_check(&self->resource) < 0 ? -1 : PyList_Append(self->kept, object);
+}
+
+int
+graph_share(Graph *self, PyObject *memory, FindProducer find)
+{
+    self->find_producer = find;
+    PyObject *id = resource_check(&self->resource) < 0 ? NULL : PyLong_FromVoidPtr(memory);
+    int status = id == NULL ? -1 : PyDict_SetItem(self->shared, id, memory);
+    Py_XDECREF(id);
+    return status;
 }
 
 int
@@ -178,6 +190,7 @@ graph_release(Resource *resource)
     Py_CLEAR(self->held);
     Py_CLEAR(self->temporaries);
     Py_CLEAR(self->kept);
+    Py_CLEAR(self->shared);
     return result;
 }
 
@@ -193,7 +206,8 @@ graph_new_holder(Context *context)
     self->held = PyDict_New();
     self->temporaries = self->held == NULL ? NULL : PyList_New(0);
     self->kept = self->temporaries == NULL ? NULL : PyList_New(0);
-    if (self->kept == NULL || context_check(context) < 0) {
+    self->shared = self->kept == NULL ? NULL : PyDict_New();
+    if (self->shared == NULL || context_check(context) < 0) {
         Py_DECREF(self);
         return NULL;
     }
@@ -231,6 +245,7 @@ graph_dealloc(Graph *self)
     Py_XDECREF(self->held);
     Py_XDECREF(self->temporaries);
     Py_XDECREF(self->kept);
+    Py_XDECREF(self->shared);
     object_free(self);
 }
 
@@ -307,7 +322,8 @@ graph_exit(Graph *self, PyObject *const *args, Py_ssize_t count)
 static int
 replay(Graph *self, Work *work)
 {
-    if (work_refuse_capture(work, work->operation) < 0) {
+    if (work_refuse_capture(work, work->operation) < 0 ||
+        work_share_all(work, self->shared, self->find_producer) < 0) {
         return -1;
     }
     PyObject *each, *is_awaited;

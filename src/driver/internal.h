@@ -339,6 +339,12 @@ uint64_t graph_serial(const Graph *self);
 
 int graph_keep(Graph *self, PyObject *object);
 
+/* See work_share_at_replays. */
+int graph_share(Graph *self, PyObject *memory, FindProducer find);
+
+/* As work_share for each value of a dict, with one pair of waits for each distinct producer. */
+int work_share_all(Work *self, PyObject *memories, FindProducer find);
+
 /* The stream (borrowed) with this handle that is being captured into it, or NULL. */
 Stream *graph_find_stream(const Graph *self, CUstream handle);
 

@@ -281,6 +281,48 @@ work_share(Work *self, Producer producer, PyObject *array, bool is_exact)
                : work_follow_producer(self, producer);
 }
 
+int
+work_share_at_replays(Work *self, PyObject *memory, FindProducer find)
+{
+    return self->capture == NULL || is_foreign_capture(self)
+               ? 0
+               : graph_share(self->capture, memory, find);
+}
+
+static bool
+has_producer(const Work *self, Producer producer)
+{
+    for (const WorkItem *item = self->items; item < self->items + self->count; item++) {
+        if (item->producer.stream == producer.stream &&
+            item->producer.context == producer.context) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* All are found before any is followed, since a producer may queue a wait when it is asked. */
+int
+work_share_all(Work *self, PyObject *memories, FindProducer find)
+{
+    Py_ssize_t first = self->count;
+    PyObject *memory;
+    for (Py_ssize_t position = 0; PyDict_Next(memories, &position, NULL, &memory);) {
+        Producer producer = {NULL, NULL};
+        if (find(memory, work_context(self), &producer) < 0 ||
+            (!has_producer(self, producer) &&
+             add_item(self, (WorkItem){.producer = producer}) < 0)) {
+            return -1;
+        }
+    }
+    for (Py_ssize_t index = first; index < self->count; index++) {
+        if (work_follow_producer(self, self->items[index].producer) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
 /* A capture cannot wait for what lies outside it. */
 static int
 follow_in_capture(Work *self, Resource *memory)

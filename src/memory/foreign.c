@@ -143,7 +143,9 @@ foreign_acquire(PyObject *object, DevicePointer *pointer, ForeignArray *array)
         pointer->order = pointer->extent > 0 ? order_of(in_c_order, in_f_order) : 0;
         pointer->readonly = array->readonly;
         pointer->producer = array->stream;
-        pointer->keep = Py_NewRef(array->keep);
+        pointer->keep =
+            pointer->relayed ? PyTuple_Pack(2, object, array->keep) : Py_NewRef(array->keep);
+        found = pointer->keep == NULL ? -1 : found;
     }
     return found;
 }

@@ -28,6 +28,27 @@ work_begin_on(Work *self, const char *operation, PyObject *stream, const DeviceP
                                                                              : 0;
 }
 
+/* `memory` is another library's array, or the owner of one of ours in another context. */
+static int
+find_producer(PyObject *memory, Context *context, Producer *producer)
+{
+    if (PyObject_TypeCheck(memory, driver_state->resource_type)) {
+        const Context *home = ((Resource *)memory)->context;
+        if (home != NULL && !home->closed) {
+            *producer = (Producer){CU_STREAM_LEGACY, home->handle};
+        }
+        return 0;
+    }
+    DevicePointer pointer;
+    int found = foreign_pointer(memory, &pointer);
+    if (found > 0 && pointer.extent > 0) {
+        producer->stream = pointer.producer;
+        found = foreign_locate(pointer.address, context, &producer->context);
+    }
+    pointer_release(&pointer);
+    return found < 0 ? -1 : 0;
+}
+
 int
 work_use_pointer(Work *self, const DevicePointer *pointer)
 {
@@ -38,9 +59,12 @@ work_use_pointer(Work *self, const DevicePointer *pointer)
         return 0;
     }
     Producer producer = {pointer->producer, NULL};
-    return foreign_locate(pointer->address, work_context(self), &producer.context) < 0
-               ? -1
-               : work_share(self, producer, pointer->keep, !pointer->relayed);
+    PyObject *array = pointer->relayed ? PyTuple_GET_ITEM(pointer->keep, 0) : pointer->keep;
+    if (foreign_locate(pointer->address, work_context(self), &producer.context) < 0 ||
+        work_share_at_replays(self, array, find_producer) < 0) {
+        return -1;
+    }
+    return work_share(self, producer, pointer->keep, !pointer->relayed);
 }
 
 int
@@ -54,7 +78,9 @@ work_use_array(Work *self, const DevicePointer *pointer)
         home->device != work_context(self)->device) {
         return 0;
     }
-    return work_share(self, (Producer){CU_STREAM_LEGACY, home->handle}, NULL, true);
+    return work_share_at_replays(self, (PyObject *)pointer->owner, find_producer) < 0
+               ? -1
+               : work_share(self, (Producer){CU_STREAM_LEGACY, home->handle}, NULL, true);
 }
 
 int

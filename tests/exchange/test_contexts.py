@@ -1,10 +1,12 @@
 """Arrays cross between the contexts of a device, with their work in order."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import culet
 from culet import driver, gpuarray
 
 from .conftest import load_kernels
@@ -48,6 +50,22 @@ def test_a_kernel_runs_between_the_producers_work(sides, wrap):
         producer.slow_fill(shared[:4], 7.0, block=4)
     with consumer.context:
         consumer.slow_copy(wrap(shared[4:]), wrap(shared[:4]), block=4)
+    assert shared.get().tolist() == [7] * 8
+
+
+@pytest.mark.parametrize("wrap", [partial(Interface, stream=1), DLPack, lambda array: array])
+def test_a_graph_runs_between_the_producers_work(sides, wrap):
+    producer, consumer = sides
+    with producer.context:
+        shared = zeros()
+    with consumer.context:
+        target, source = wrap(shared[4:]), wrap(shared[:4])
+        with culet.capture() as graph:
+            consumer.slow_copy(target, source, block=4)
+    with producer.context:
+        producer.slow_fill(shared[:4], 0.0, block=4)
+        producer.slow_fill(shared[:4], 7.0, block=4)
+    graph.launch()
     assert shared.get().tolist() == [7] * 8
 
 

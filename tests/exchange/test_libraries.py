@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import culet
 from culet import driver, gpuarray
 from culet.compiler import SourceModule
 
@@ -198,6 +199,30 @@ def test_tensors_that_a_kernel_would_misread_are_refused(kernels):
     with pytest.raises((ValueError, BufferError), match="conj"):
         kernels.twice(out, torch.ones(8, dtype=torch.complex64, device="cuda").conj(), block=8)
     assert gpuarray.asarray(torch.ones(2)).get().tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("load", [torch_library, cupy_library])
+def test_a_replay_is_ordered_with_their_current_stream(kernels, load):
+    library = load()
+    source, out = library.upload(HOST), library.upload(HOST)
+    driver.Context.synchronize()
+    with library.on(library.stream()), culet.capture() as graph:
+        kernels.slow_copy(out, source, block=8)
+    with library.on(theirs := library.stream()):
+        for value in 0.0, 7.0:
+            kernels.slow_fill(library.address(source), value, block=8, stream=theirs)
+        graph.launch(side_stream())
+        assert library.download(out).tolist() == [7] * 8
+
+
+def test_a_graph_replays_on_an_array_of_any_library(kernels, library):
+    out = gpuarray.zeros(8, np.float32)
+    source = library.upload(HOST)
+    with culet.capture() as graph:
+        kernels.twice(out, source, block=8)
+    del source
+    graph.launch()
+    assert out.tolist() == (2 * HOST).tolist()
 
 
 def test_a_launch_is_captured_into_a_pytorch_graph(kernels):

@@ -327,7 +327,11 @@ def exchange():
     theirs = Foreign(x, driver.Stream())
     advance(theirs, block=8)
     advance(x, block=8, stream=theirs)
-    expect(gpuarray.asarray(theirs).get(), HOST + 2)
+    with culet.capture() as graph:
+        advance(theirs, block=8)
+        advance(Lender(x), block=8)
+    graph.launch()
+    expect(gpuarray.asarray(theirs).get(), HOST + 4)
 
 
 @step
