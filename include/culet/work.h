@@ -171,12 +171,14 @@ work_keep_for_graph(Work *self, PyObject *object)
  * ahead of the producer's stream. */
 int work_share(Work *self, Producer producer, PyObject *array, bool is_exact);
 
-/* Asks where the producer of some memory works now. `context` is that of the work. */
-typedef int (*FindProducer)(PyObject *memory, Context *context, Producer *producer);
+/* Asks where the producer of some memory works now. `context` is that of the work. Raises if the
+ * memory has left `address`, which is 0 for memory that is held in place. */
+typedef int (*FindProducer)(PyObject *memory, CUdeviceptr address, Context *context,
+                            Producer *producer);
 
 /* In a capture of culet's, has each launch of the graph share the memory with its producer. That is
  * found anew, since the stream that it names now may be gone by then. Elsewhere it does nothing. */
-int work_share_at_replays(Work *self, PyObject *memory, FindProducer find);
+int work_share_at_replays(Work *self, PyObject *memory, CUdeviceptr address, FindProducer find);
 
 /* Raises unless another library can be told to make the stream wait for it. Either both are inside
  * that library's capture, or neither is inside any. If `library_orders` the streams itself, as

@@ -10,7 +10,7 @@ struct Graph {
     PyObject *held;         /* dict: each pinned resource that the work uses -> is it awaited */
     PyObject *temporaries;  /* list of those that were made during the capture */
     PyObject *kept;         /* list of host buffers and other libraries' arrays */
-    PyObject *shared;       /* dict, by id: the memory that a producer works on too */
+    PyObject *shared;       /* dict, by id: (memory that a producer works on too, address) */
     FindProducer find_producer;
 };
 
@@ -63,11 +63,13 @@ graph_keep(Graph *self, PyObject *object)
 }
 
 int
-graph_share(Graph *self, PyObject *memory, FindProducer find)
+graph_share(Graph *self, PyObject *memory, CUdeviceptr address, FindProducer find)
 {
     self->find_producer = find;
     PyObject *id = resource_check(&self->resource) < 0 ? NULL : PyLong_FromVoidPtr(memory);
-    int status = id == NULL ? -1 : PyDict_SetItem(self->shared, id, memory);
+    PyObject *entry = id == NULL ? NULL : Py_BuildValue("(OK)", memory, address);
+    int status = entry == NULL ? -1 : PyDict_SetItem(self->shared, id, entry);
+    Py_XDECREF(entry);
     Py_XDECREF(id);
     return status;
 }
@@ -382,7 +384,8 @@ PyDoc_STRVAR(launch_doc,
              "launch($self, /, stream=None)\n--\n\n"
              "Queue all the captured work on `stream`, and return without waiting.\n\n"
              "Raises:\n"
-             "    LogicError: The capture has not ended or has failed, or another is under way.");
+             "    LogicError: The capture has not ended or has failed, or another is under way.\n"
+             "        Or another library's array that it uses has been given other memory.");
 
 static PyMethodDef graph_methods[] = {
     {"launch", AS_METHOD(graph_launch), METH_ARGS_KEYWORDS, launch_doc},

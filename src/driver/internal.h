@@ -340,9 +340,10 @@ uint64_t graph_serial(const Graph *self);
 int graph_keep(Graph *self, PyObject *object);
 
 /* See work_share_at_replays. */
-int graph_share(Graph *self, PyObject *memory, FindProducer find);
+int graph_share(Graph *self, PyObject *memory, CUdeviceptr address, FindProducer find);
 
-/* As work_share for each value of a dict, with one pair of waits for each distinct producer. */
+/* As work_share for each (memory, address) in a dict, with one pair of waits for each distinct
+ * producer. */
 int work_share_all(Work *self, PyObject *memories, FindProducer find);
 
 /* The stream (borrowed) with this handle that is being captured into it, or NULL. */

@@ -282,11 +282,11 @@ work_share(Work *self, Producer producer, PyObject *array, bool is_exact)
 }
 
 int
-work_share_at_replays(Work *self, PyObject *memory, FindProducer find)
+work_share_at_replays(Work *self, PyObject *memory, CUdeviceptr address, FindProducer find)
 {
     return self->capture == NULL || is_foreign_capture(self)
                ? 0
-               : graph_share(self->capture, memory, find);
+               : graph_share(self->capture, memory, address, find);
 }
 
 static bool
@@ -306,12 +306,14 @@ int
 work_share_all(Work *self, PyObject *memories, FindProducer find)
 {
     Py_ssize_t first = self->count;
-    PyObject *memory;
-    for (Py_ssize_t position = 0; PyDict_Next(memories, &position, NULL, &memory);) {
+    PyObject *entry;
+    for (Py_ssize_t position = 0; PyDict_Next(memories, &position, NULL, &entry);) {
+        CUdeviceptr address = PyLong_AsUnsignedLongLong(PyTuple_GET_ITEM(entry, 1));
         Producer producer = {NULL, NULL};
-        if (find(memory, work_context(self), &producer) < 0 ||
-            (!has_producer(self, producer) &&
-             add_item(self, (WorkItem){.producer = producer}) < 0)) {
+        if (find(PyTuple_GET_ITEM(entry, 0), address, work_context(self), &producer) < 0) {
+            return error_add_prefix("Graph.launch, about another library's array: ");
+        }
+        if (!has_producer(self, producer) && add_item(self, (WorkItem){.producer = producer}) < 0) {
             return -1;
         }
     }

@@ -28,25 +28,43 @@ work_begin_on(Work *self, const char *operation, PyObject *stream, const DeviceP
                                                                              : 0;
 }
 
-/* `memory` is another library's array, or the owner of one of ours in another context. */
 static int
-find_producer(PyObject *memory, Context *context, Producer *producer)
+find_library(PyObject *array, CUdeviceptr address, Context *context, Producer *producer)
 {
-    if (PyObject_TypeCheck(memory, driver_state->resource_type)) {
-        const Context *home = ((Resource *)memory)->context;
-        if (home != NULL && !home->closed) {
-            *producer = (Producer){CU_STREAM_LEGACY, home->handle};
-        }
+    DevicePointer pointer;
+    int found = foreign_pointer(array, &pointer);
+    pointer_release(&pointer);
+    /* DLPack's tensor still holds the memory of an array that its library has deleted. */
+    if (found < 0 && address == 0 && PyErr_ExceptionMatches(PyExc_Exception) &&
+        !PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        PyErr_Clear();
+        producer->stream = CU_STREAM_LEGACY;
         return 0;
     }
-    DevicePointer pointer;
-    int found = foreign_pointer(memory, &pointer);
-    if (found > 0 && pointer.extent > 0) {
-        producer->stream = pointer.producer;
-        found = foreign_locate(pointer.address, context, &producer->context);
+    if (found <= 0) {
+        return found;
     }
-    pointer_release(&pointer);
-    return found < 0 ? -1 : 0;
+    if (address != 0 && address - pointer.address >= pointer.extent) {
+        return raise_misuse("this %s has been given other memory since the capture; write into an "
+                            "array instead, or capture the graph again",
+                            Py_TYPE(array)->tp_name);
+    }
+    producer->stream = pointer.producer;
+    return pointer.extent == 0 ? 0 : foreign_locate(pointer.address, context, &producer->context);
+}
+
+/* `memory` is another library's array, or the owner of one of ours in another context. */
+static int
+find_producer(PyObject *memory, CUdeviceptr address, Context *context, Producer *producer)
+{
+    if (!PyObject_TypeCheck(memory, driver_state->resource_type)) {
+        return find_library(memory, address, context, producer);
+    }
+    const Context *home = ((Resource *)memory)->context;
+    if (home != NULL && !home->closed) {
+        *producer = (Producer){CU_STREAM_LEGACY, home->handle};
+    }
+    return 0;
 }
 
 int
@@ -61,7 +79,8 @@ work_use_pointer(Work *self, const DevicePointer *pointer)
     Producer producer = {pointer->producer, NULL};
     PyObject *array = pointer->relayed ? PyTuple_GET_ITEM(pointer->keep, 0) : pointer->keep;
     if (foreign_locate(pointer->address, work_context(self), &producer.context) < 0 ||
-        work_share_at_replays(self, array, find_producer) < 0) {
+        work_share_at_replays(self, array, pointer->relayed ? 0 : pointer->address, find_producer) <
+            0) {
         return -1;
     }
     return work_share(self, producer, pointer->keep, !pointer->relayed);
@@ -78,7 +97,7 @@ work_use_array(Work *self, const DevicePointer *pointer)
         home->device != work_context(self)->device) {
         return 0;
     }
-    return work_share_at_replays(self, (PyObject *)pointer->owner, find_producer) < 0
+    return work_share_at_replays(self, (PyObject *)pointer->owner, 0, find_producer) < 0
                ? -1
                : work_share(self, (Producer){CU_STREAM_LEGACY, home->handle}, NULL, true);
 }

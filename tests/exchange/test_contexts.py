@@ -69,6 +69,26 @@ def test_a_graph_runs_between_the_producers_work(sides, wrap):
     assert shared.get().tolist() == [7] * 8
 
 
+def test_a_graph_waits_for_each_context_that_is_still_attached(kernels):
+    contexts, sources, out = [], [], zeros()
+    for _ in range(2):
+        contexts.append(driver.Device(0).make_context())
+        sources.append(zeros())
+        slow_fill = load_kernels()["slow_fill"]
+        contexts[-1].pop()
+    with culet.capture() as graph:
+        for source in sources:
+            kernels.twice(out, source, block=8)
+    for value in 3.0, 7.0:
+        with contexts[1]:
+            slow_fill(sources[1], value, block=8)
+        graph.launch()
+        assert out.tolist() == [2 * value] * 8
+        if value == 3:
+            contexts[0].detach()
+    contexts[1].detach()
+
+
 def test_a_copy_follows_the_current_contexts_work_on_anothers_memory(sides):
     owner, user = sides
     with owner.context:

@@ -65,10 +65,30 @@ def test_a_replay_fails_whole_if_an_array_cannot_be_read(kernels):
     with culet.capture() as graph:
         kernels.twice(out, theirs, block=8)
     theirs.stream = "none"
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match=r"Graph\.launch, about another library's array"):
         graph.launch()
     assert out.tolist() == [0] * 8
     theirs.stream = None
+    graph.launch()
+    assert out.tolist() == [2] * 8
+
+
+def test_a_replay_is_refused_once_their_array_has_other_memory(kernels, library):
+    former, later = zeros() + 1, zeros() + 1
+    theirs = library(former)
+    with culet.capture() as graph:
+        kernels.twice(theirs, theirs, block=8)
+    vars(theirs).update(vars(library(later)))
+    with pytest.raises(driver.LogicError, match="given other memory since the capture"):
+        graph.launch()
+    assert former.tolist() == later.tolist() == [1] * 8
+
+
+def test_what_dlpack_handed_over_stays_the_graphs_though_its_library_frees_it(kernels):
+    source, out = zeros() + 1, zeros()
+    with culet.capture() as graph:
+        kernels.twice(out, DLPack(source), block=8)
+    source.gpudata.free()
     graph.launch()
     assert out.tolist() == [2] * 8
 

@@ -225,6 +225,26 @@ def test_a_graph_replays_on_an_array_of_any_library(kernels, library):
     assert out.tolist() == (2 * HOST).tolist()
 
 
+def test_a_replay_is_refused_once_a_tensor_has_other_data(kernels):
+    torch = pytest.importorskip("torch")
+    tensor = torch.ones(8, device="cuda")
+    with culet.capture() as graph:
+        kernels.twice(tensor, tensor, block=8)
+    tensor.data = tensor + 1
+    with pytest.raises(driver.LogicError, match="given other memory"):
+        graph.launch()
+    assert tensor.tolist() == [2] * 8
+
+
+def test_a_graph_outlives_an_array_that_jax_deletes(kernels):
+    source, out = jax_library().upload(HOST), gpuarray.zeros(8, np.float32)
+    with culet.capture() as graph:
+        kernels.twice(out, source, block=8)
+    source.delete()
+    graph.launch()
+    assert out.tolist() == (2 * HOST).tolist()
+
+
 def test_a_launch_is_captured_into_a_pytorch_graph(kernels):
     torch = pytest.importorskip("torch")
     source, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()

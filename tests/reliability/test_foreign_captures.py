@@ -245,7 +245,7 @@ def test_their_interface_serves_in_their_capture_though_no_library_tells_of_it(g
     elsewhere = on_their_stream(x, TheirGraph(side := driver.Stream(scenario.NON_BLOCKING)))
     side.synchronize()
     with graph:
-        for refused in elsewhere, only_dlpack:
+        for refused in elsewhere, only_dlpack, SimpleNamespace(**vars(theirs), **vars(only_dlpack)):
             with pytest.raises(driver.LogicError, match="cannot be captured"):
                 gpuarray.asarray(refused, stream=graph.stream)
         driver.memset_d8_async(gpuarray.asarray(theirs, stream=graph.stream), 7, 4, graph.stream)
