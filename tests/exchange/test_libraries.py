@@ -11,6 +11,7 @@ import culet
 from culet import driver, gpuarray
 from culet.compiler import SourceModule
 
+from ..capture_modes import pytorch_capture
 from .conftest import SOURCE
 from .wrappers import side_stream
 
@@ -248,7 +249,7 @@ def test_a_graph_outlives_an_array_that_jax_deletes(kernels):
 def test_a_launch_is_captured_into_a_pytorch_graph(kernels):
     torch = pytest.importorskip("torch")
     source, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         out = torch.empty_like(source)
         kernels.twice(out, source + 1, block=8, stream=torch.cuda.current_stream())
     source.fill_(4)
@@ -260,7 +261,7 @@ def test_pytorchs_capture_survives_lending_what_only_its_stream_used(kernels):
     torch = pytest.importorskip("torch")
     source, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
     ours = gpuarray.GPUArray(8, np.float32, allocator=driver.mem_alloc)
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         kernels.twice(ours, source, block=8, stream=torch.cuda.current_stream())
         out = torch.from_dlpack(ours) + 1
     graph.replay()
@@ -271,7 +272,7 @@ def test_a_tensor_in_pytorchs_capture_serves_only_on_its_stream(kernels):
     torch = pytest.importorskip("torch")
     source, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
     other = side_stream()
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         out, stream = torch.empty_like(source), torch.cuda.current_stream()
         with pytest.raises(driver.LogicError, match="pass its current stream"):
             kernels.twice(out, source, block=8, stream=other)
@@ -340,7 +341,7 @@ def test_a_pytorch_graph_keeps_our_temporaries_and_survives_our_allocations():
         return torch.from_dlpack(out)
 
     running_total(None)
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         total = running_total(torch.cuda.current_stream())
     litter = [gpuarray.full(n, 7, np.int8) for n in [*range(512, 20000, 256), *[4 * size] * 3]]
     driver.Context.synchronize()

@@ -9,6 +9,8 @@ import pytest
 import culet
 from culet import driver, gpuarray
 
+from ..capture_modes import pytorch_capture
+
 torch = pytest.importorskip("torch")
 Tensor, forward_ad = torch.Tensor, pytest.importorskip("torch.autograd.forward_ad")
 assert_close = torch.testing.assert_close
@@ -68,7 +70,7 @@ def mutated(operator):
 
 def test_a_launch_joins_a_capture_with_no_stream_named(kernels):
     x, table, graph = randn(8), gpuarray.ones(8, np.float32), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         out = torch.empty_like(x)
         kernels.square(out, x + 1, table, 1, 8, block=8)
     x.fill_(2)
@@ -210,7 +212,7 @@ def test_a_launch_on_no_tensor_joins_the_capture_too(kernels):
         return x.clone()
 
     x, graph = randn(1), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         count(x)
     graph.replay()
     graph.replay()
@@ -376,7 +378,7 @@ def test_an_mdspan_takes_a_transposed_tensor_and_is_written_unless_const(copy_ma
         copy_matrix(out, x, block=1)
 
     x, out, graph = randn(3, 4).T, randn(4, 3), torch.cuda.CUDAGraph()
-    with warnings.catch_warnings(action="error"), torch.cuda.graph(graph):
+    with warnings.catch_warnings(action="error"), pytorch_capture(graph):
         copy_(out, x)
     x += 1
     graph.replay()
@@ -425,7 +427,7 @@ def test_an_operator_may_make_a_tensor_map(boxes):
     x, graph = randn(4, 16, dtype=torch.bfloat16, requires_grad=True), torch.cuda.CUDAGraph()
     compiled = torch.compile(lambda x: top_left(x), fullgraph=True, backend="eager")
     assert torch.equal(compiled(x), x[:2, :8])
-    with torch.cuda.graph(graph):
+    with pytorch_capture(graph):
         out = top_left(x)
     x.detach().neg_()
     graph.replay()

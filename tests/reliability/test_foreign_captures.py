@@ -14,6 +14,7 @@ import culet
 from culet import driver, gpuarray
 from culet.texture import Texture
 
+from ..capture_modes import MODES, strictest_mode
 from ..ordering.libcuda import Driver
 from ..threads import on_another_thread
 from . import scenario
@@ -23,7 +24,6 @@ pytestmark = [
     pytest.mark.no_memcheck("waits inside frees and unloads"),
 ]
 
-STRICTEST = 0  # CU_STREAM_CAPTURE_MODE_GLOBAL, which is PyTorch's
 SIZE = 40_000  # enough for a scan and a sum to need scratch memory
 
 
@@ -33,7 +33,7 @@ class TheirGraph:
         self.handle = stream.__cuda_stream__()[1]
 
     def __enter__(self):
-        self.cuda.cuStreamBeginCapture(self.handle, STRICTEST)
+        self.cuda.cuStreamBeginCapture(self.handle, MODES[strictest_mode()])
         return self
 
     def __exit__(self, *_):
@@ -264,9 +264,9 @@ def test_borrowing_onto_the_default_stream_spares_a_blocking_capture(
 
     def borrow():
         with own_context:
-            borrowed, mode = gpuarray.asarray(theirs), ctypes.c_int(STRICTEST)
+            borrowed, mode = gpuarray.asarray(theirs), ctypes.c_int(MODES["global"])
             Driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
-            assert mode.value == STRICTEST
+            assert mode.value == MODES["global"]
             return borrowed
 
     x, graph = gpuarray.zeros(4, np.uint8), TheirGraph(driver.Stream())
