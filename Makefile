@@ -35,7 +35,10 @@ demo: $(VENV)/culet.stamp
 	    echo "There is no usable GPU here, so the demo runs on the simulated device."; \
 	    "$(python)" -m culet demo --sim; fi
 
+# The tests start many interpreters, and none need compile culet anew or spin up BLAS threads.
+test sanitize coverage: export OPENBLAS_NUM_THREADS ?= 1
 test: $(VENV)/test.stamp
+	@"$(python)" -m compileall -q python/culet
 	"$(python)" $(pytest) $(TESTS)
 
 docs: $(VENV)/docs.stamp
